@@ -1,0 +1,1 @@
+"""The table formats and their operations. Internal; never imports Airflow."""

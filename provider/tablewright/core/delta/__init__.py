@@ -1,0 +1,1 @@
+"""Delta Lake: https://github.com/delta-io/delta/blob/master/PROTOCOL.md."""

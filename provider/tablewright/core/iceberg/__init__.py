@@ -1,0 +1,1 @@
+"""Apache Iceberg: https://iceberg.apache.org/spec/."""

@@ -1,0 +1,1 @@
+"""Each operation's options: their one name, default, parser and description."""

@@ -1,0 +1,30 @@
+"""The result of a compaction."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from tablewright.core.results.base import Result
+
+
+@dataclass(frozen=True, kw_only=True)
+class CompactResult(Result):
+    """In a dry run the `rewritten_*` figures are the plan's, and the others are zero or unset."""
+
+    dry_run: bool
+    strategy: str
+    file_groups: int = 0
+    rewritten_data_files: int = 0
+    rewritten_bytes: int = 0
+    rewritten_rows: int = 0
+    added_data_files: int = 0
+    added_bytes: int = 0
+    added_rows: int = 0
+    removed_delete_files: int = 0
+    failed_file_groups: int = 0
+    commits: int = 0
+    snapshot_id: str | None = None
+    data_sequence_number: int | None = None
+    file_sequence_number: int | None = None
+    version: int | None = None
+    warnings: list[str] = field(default_factory=list)

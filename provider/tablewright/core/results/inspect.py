@@ -1,0 +1,59 @@
+"""What `inspect` and `files` say of a table."""
+
+from __future__ import annotations
+
+import dataclasses
+from dataclasses import dataclass, field
+from typing import Any
+
+from tablewright.core.results.base import Result
+
+
+@dataclass(frozen=True, kw_only=True)
+class ColumnInfo:
+    name: str
+    type: str
+    required: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class InspectResult(Result):
+    """`records` counts rows in data files before deletes, and is unset if a file does not say."""
+
+    location: str
+    columns: list[ColumnInfo]
+    partitioning: list[str]
+    data_files: int
+    delete_files: int
+    data_bytes: int
+    records: int | None
+
+    format_version: int | None = None
+    snapshot_id: str | None = None
+    sequence_number: int | None = None
+    spec_id: int | None = None
+    partition_type: list[ColumnInfo] = field(default_factory=list)
+    files_on_old_specs: int | None = None
+
+    version: int | None = None
+    checkpoint_version: int | None = None
+    table_features: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileInfo:
+    """A live content file. `content` is `data`, `position_deletes` or `equality_deletes`."""
+
+    path: str
+    content: str
+    file_format: str
+    partition: dict[str, Any]
+    record_count: int | None
+    file_size: int
+    spec_id: int | None = None
+    data_sequence_number: int | None = None
+    file_sequence_number: int | None = None
+    deleted_records: int | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)

@@ -1,0 +1,1 @@
+"""Packing, reading, sorting and writing data files: one engine for both formats."""

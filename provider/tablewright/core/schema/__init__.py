@@ -1,0 +1,1 @@
+"""Types, their spellings and schema changes: one model for both formats."""

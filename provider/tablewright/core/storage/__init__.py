@@ -1,0 +1,1 @@
+"""Literal paths over fsspec."""

@@ -1,0 +1,131 @@
+"""All file access, by location. Failures become errors that name the file."""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import BinaryIO
+
+from tablewright.core.errors import MissingFileError, StorageError, UnsupportedFeatureError
+from tablewright.core.storage.local import LocalStore
+from tablewright.core.storage.locations import join, split_location
+from tablewright.core.storage.store import Store, StoredFile
+
+log = logging.getLogger(__name__)
+
+
+class NameTakenError(StorageError):
+    """Create-if-absent found the file there already."""
+
+
+class Storage:
+    def __init__(self) -> None:
+        self._local = LocalStore()
+
+    def resolve(self, location: str) -> tuple[Store, str]:
+        """The store that holds a location, and the path in it."""
+        scheme, authority, path = split_location(location)
+        if scheme != "file":
+            raise UnsupportedFeatureError(
+                f"{scheme}:// storage is not supported, only local paths: {location}."
+            )
+        if authority not in ("", "localhost"):
+            raise UnsupportedFeatureError(
+                f"{location} names the host '{authority}'; write a local path as file:///path."
+            )
+        return self._local, path if path.startswith("/") else os.path.join(os.getcwd(), path)
+
+    def read(self, location: str, offset: int = 0, length: int | None = None) -> bytes:
+        store, path = self.resolve(location)
+        end = None if length is None else offset + length
+        with _translated("read", location):
+            return bytes(store.filesystem.cat_file(path, offset or None, end))
+
+    @contextmanager
+    def open_input(self, location: str) -> Iterator[BinaryIO]:
+        """A seekable stream, for files too large to read whole."""
+        store, path = self.resolve(location)
+        with _translated("read", location):
+            stream = store.filesystem.open(path, "rb")
+        with stream:
+            yield stream
+
+    def size(self, location: str) -> int:
+        store, path = self.resolve(location)
+        with _translated("read", location):
+            return int(store.filesystem.size(path))
+
+    def exists(self, location: str) -> bool:
+        """Unlike fsspec's, this raises if the store cannot tell."""
+        try:
+            self.size(location)
+        except MissingFileError:
+            return False
+        return True
+
+    def list(self, folder: str, *, recursive: bool = False) -> Iterator[StoredFile]:
+        """Files only, in no order, never cached, spelled as `folder` is. None if it is absent."""
+        store, path = self.resolve(folder)
+        with _translated("list", folder):
+            for file in store.list(path, recursive=recursive):
+                yield StoredFile(join(folder, file.location), file.size, file.modified_ms)
+
+    @contextmanager
+    def open_output(self, location: str) -> Iterator[BinaryIO]:
+        """Stream a new, uniquely named file. It is durable once the block ends without error."""
+        store, path = self.resolve(location)
+        with _translated("write", location), store.open_output(path) as output:
+            yield output
+
+    @contextmanager
+    def open_atomic(self, location: str, *, replace: bool = False) -> Iterator[BinaryIO]:
+        """Stream a file that appears whole or not at all.
+
+        Without `replace`, exactly one of any racing writers wins; the rest get `NameTakenError`.
+        """
+        store, path = self.resolve(location)
+        with _translated("write", location), store.open_atomic(path, replace=replace) as output:
+            yield output
+
+    def write(self, location: str, data: bytes) -> None:
+        with self.open_output(location) as output:
+            output.write(data)
+
+    def create_if_absent(self, location: str, data: bytes) -> None:
+        with self.open_atomic(location) as output:
+            output.write(data)
+
+    def replace(self, location: str, data: bytes) -> None:
+        with self.open_atomic(location, replace=True) as output:
+            output.write(data)
+
+    def delete(self, location: str) -> None:
+        """One literal file. It is no error if it has gone already."""
+        store, path = self.resolve(location)
+        try:
+            with _translated("delete", location):
+                store.delete(path)
+        except MissingFileError:
+            pass
+
+    def discard(self, locations: Iterable[str]) -> None:
+        """Remove our own files that no commit can name. What stays is a harmless orphan."""
+        for location in locations:
+            try:
+                self.delete(location)
+            except StorageError as error:
+                log.warning("Left an unused file behind. %s", error)
+
+
+@contextmanager
+def _translated(action: str, location: str) -> Iterator[None]:
+    try:
+        yield
+    except FileExistsError as error:
+        raise NameTakenError(f"Cannot {action} {location}: it exists already.") from error
+    except (FileNotFoundError, NotADirectoryError) as error:
+        raise MissingFileError(f"Cannot {action} {location}: no such file.") from error
+    except OSError as error:
+        raise StorageError(f"Cannot {action} {location}: {error.strerror or error}.") from error

@@ -1,0 +1,101 @@
+"""Local and mounted disks, where fsspec's own writes are neither atomic nor durable."""
+
+from __future__ import annotations
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import BinaryIO
+
+from fsspec.implementations.local import LocalFileSystem
+
+from tablewright.core.storage.store import StoredFile
+
+
+class LocalStore:
+    def __init__(self) -> None:
+        self.filesystem = LocalFileSystem()
+
+    @contextmanager
+    def open_output(self, path: str) -> Iterator[BinaryIO]:
+        folder = os.path.dirname(path)
+        _make_folders(folder)
+        with open(path, "xb") as output:
+            try:
+                yield output
+                output.flush()
+                # A commit must not survive a power cut that the files it names do not.
+                os.fsync(output.fileno())
+            except BaseException:
+                with suppress(OSError):
+                    os.unlink(path)
+                raise
+        _sync_folder(folder)
+
+    @contextmanager
+    def open_atomic(self, path: str, *, replace: bool) -> Iterator[BinaryIO]:
+        folder = os.path.dirname(path)
+        staged = os.path.join(folder, f".{uuid.uuid4()}.tmp")
+        try:
+            with self.open_output(staged) as output:
+                yield output
+            if replace:
+                _drop_hadoop_checksum(path)
+                os.replace(staged, path)
+            else:
+                # Unlike a rename, a link fails if the name is taken.
+                os.link(staged, path)
+            _sync_folder(folder)
+        finally:
+            with suppress(OSError):
+                os.unlink(staged)
+
+    def list(self, folder: str, *, recursive: bool) -> Iterator[StoredFile]:
+        pending = [""]
+        while pending:
+            prefix = pending.pop()
+            try:
+                entries = os.scandir(os.path.join(folder, prefix))
+            except (FileNotFoundError, NotADirectoryError):
+                continue
+            with entries:
+                for entry in entries:
+                    # A linked folder may lead out of the table, so it is never entered.
+                    if entry.is_dir(follow_symlinks=False):
+                        if recursive:
+                            pending.append(f"{prefix}{entry.name}/")
+                    elif entry.is_file():
+                        with suppress(FileNotFoundError):
+                            status = entry.stat()
+                            modified_ms = status.st_mtime_ns // 10**6
+                            yield StoredFile(prefix + entry.name, status.st_size, modified_ms)
+
+    def delete(self, path: str) -> None:
+        os.unlink(path)
+        _drop_hadoop_checksum(path)
+
+
+def _drop_hadoop_checksum(path: str) -> None:
+    """Spark keeps `.NAME.crc` beside a local file, and refuses the file once they differ."""
+    folder, name = os.path.split(path)
+    with suppress(FileNotFoundError):
+        os.unlink(os.path.join(folder, f".{name}.crc"))
+
+
+def _make_folders(folder: str) -> None:
+    if not os.path.isdir(folder):
+        parent = os.path.dirname(folder)
+        _make_folders(parent)
+        os.makedirs(folder, exist_ok=True)
+        _sync_folder(parent)
+
+
+def _sync_folder(folder: str) -> None:
+    # Some mounts cannot sync a folder, and make names durable by themselves.
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
