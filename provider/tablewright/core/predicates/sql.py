@@ -1,0 +1,182 @@
+"""From sqlglot's syntax tree to predicates. What has no exact equivalent is refused."""
+
+from __future__ import annotations
+
+import math
+import re
+from typing import Any, NoReturn
+
+import sqlglot
+from sqlglot import exp
+from sqlglot.errors import ParseError, SqlglotError
+
+from tablewright.core.errors import InvalidArgumentError
+from tablewright.core.predicates.model import And, Comparison, Op, Or, Predicate
+from tablewright.core.schema.names import join_name, resolve_column
+from tablewright.core.schema.types import (
+    Field,
+    FixedType,
+    OpaqueType,
+    Primitive,
+    Schema,
+    Type,
+    is_nested,
+    is_repeated,
+)
+from tablewright.core.schema.values import Value, parse_value
+
+_OPS = {exp.EQ: Op.EQ, exp.NEQ: Op.NE, exp.LT: Op.LT, exp.LTE: Op.LE, exp.GT: Op.GT, exp.GTE: Op.GE}
+_MIRRORED = {Op.LT: Op.GT, Op.LE: Op.GE, Op.GT: Op.LT, Op.GE: Op.LE}
+_NEGATED = {
+    one: other
+    for pair in (
+        (Op.EQ, Op.NE),
+        (Op.LT, Op.GE),
+        (Op.LE, Op.GT),
+        (Op.IN, Op.NOT_IN),
+        (Op.IS_NULL, Op.NOT_NULL),
+        (Op.STARTS_WITH, Op.NOT_STARTS_WITH),
+    )
+    for one, other in (pair, pair[::-1])
+}
+_LIKE_PREFIX = re.compile(r"((?:[^\\%_]|\\[\\%_])*)(%*)", re.DOTALL)
+
+
+def bind_condition(text: str, schema: Schema) -> Predicate:
+    try:
+        conditions = sqlglot.Dialect.get_or_raise("spark").parse_into(exp.Condition, text)
+        if len(conditions) != 1 or conditions[0] is None:
+            raise InvalidArgumentError(f"where must be one condition, not {text!r}.")
+        return _predicate(conditions[0], schema, negated=False)
+    except SqlglotError as error:
+        near = error.errors[0].get("highlight") if isinstance(error, ParseError) else None
+        place = f" near {near!r}" if near else ""
+        raise InvalidArgumentError(
+            f"where is not a valid SQL condition{place}: {text!r}."
+        ) from None
+    except RecursionError:
+        raise InvalidArgumentError("where is nested too deeply.") from None
+
+
+def _predicate(node: Any, schema: Schema, negated: bool) -> Predicate:
+    negated ^= bool(node.args.get("negate"))
+    match node:
+        case exp.Paren():
+            return _predicate(node.this, schema, negated)
+        case exp.Not():
+            return _predicate(node.this, schema, not negated)
+        case exp.And() | exp.Or():
+            operands = tuple(_predicate(each, schema, negated) for each in _chain(node))
+            return And(operands) if isinstance(node, exp.And) != negated else Or(operands)
+        case exp.Boolean():
+            return And(()) if node.this != negated else Or(())
+        case exp.Column() | exp.Dot():
+            return _compare(_column(node, schema), Op.EQ, [exp.true()], negated)
+        case exp.Between() if not node.args.get("symmetric"):
+            column = _column(node.this, schema)
+            ends = (
+                _compare(column, Op.GE, [node.args["low"]], negated),
+                _compare(column, Op.LE, [node.args["high"]], negated),
+            )
+            return Or(ends) if negated else And(ends)
+        case exp.In() if node.expressions:
+            return _compare(_column(node.this, schema), Op.IN, node.expressions, negated)
+        case exp.Is() if isinstance(node.expression, exp.Null):
+            return _compare(_column(node.this, schema), Op.IS_NULL, [], negated)
+        case exp.Like():
+            return _like(node, _column(node.this, schema), negated)
+        case _ if op := _OPS.get(type(node)):
+            left, right = _bare(node.this), _bare(node.expression)
+            if isinstance(right, exp.Column | exp.Dot):
+                left, right, op = right, left, _MIRRORED.get(op, op)
+            return _compare(_column(left, schema), op, [right], negated)
+    _refuse(node, "use AND, OR, NOT, comparisons, IN, BETWEEN, IS NULL and LIKE 'prefix%'")
+
+
+def _chain(node: Any) -> list[Any]:
+    """The operands of `a OR b OR c`, without recursion, since generated chains are long."""
+    operands, kind = [], type(node)
+    while type(node) is kind:
+        operands.append(node.expression)
+        node = node.this
+    return [node, *reversed(operands)]
+
+
+def _bare(node: Any) -> Any:
+    while isinstance(node, exp.Paren):
+        node = node.this
+    return node
+
+
+def _column(node: Any, schema: Schema) -> Field:
+    node = _bare(node)
+    parts = node.parts if isinstance(node, exp.Column | exp.Dot) else [node]
+    if not all(isinstance(part, exp.Identifier) for part in parts):
+        _refuse(node, "compare a plain column, quoted in backticks if need be, with a constant")
+    path = resolve_column(schema, join_name(part.name for part in parts), case_sensitive=False)
+    if is_repeated(path) or is_nested(path[-1].type) or isinstance(path[-1].type, OpaqueType):
+        _refuse(node, "only primitive columns outside lists and maps can be tested")
+    return path[-1]
+
+
+def _compare(column: Field, op: Op, literals: list[Any], negated: bool) -> Comparison:
+    values = tuple(dict.fromkeys(_value(column, literal) for literal in literals))
+    return Comparison(column.id, column.type, _NEGATED[op] if negated else op, values)
+
+
+def _like(node: Any, column: Field, negated: bool) -> Comparison:
+    pattern = node.expression.is_string and _LIKE_PREFIX.fullmatch(node.expression.name)
+    if not pattern or column.type is not Primitive.STRING:
+        _refuse(node, "LIKE takes a string column and 'prefix%', with \\_ for an underscore")
+    prefix = exp.Literal.string(re.sub(r"\\(.)", r"\1", pattern[1]))
+    return _compare(column, Op.STARTS_WITH if pattern[2] else Op.EQ, [prefix], negated)
+
+
+def _value(column: Field, node: Any) -> Value:
+    try:
+        value = parse_value(column.type, _constant(node, column.type))
+    except ValueError as error:
+        if isinstance(error, InvalidArgumentError):
+            raise
+        raise InvalidArgumentError(
+            f"where cannot compare the {column.type} column '{column.name}' with "
+            f"{node.sql('spark')}: {error}."
+        ) from None
+    if isinstance(value, float) and math.isnan(value):
+        _refuse(node, "NaN has no place in a file's bounds")
+    return value
+
+
+def _constant(node: Any, type_: Type) -> str | bytes:
+    node = _bare(node)
+    match node:
+        case exp.Cast() | exp.TsOrDsToDate() if not node.args.get("format"):
+            constant = _constant(node.this, type_)
+            if lossy := _lossy_cast(node):
+                parse_value(lossy, constant)
+            return constant
+        case exp.Literal() if node.is_string:
+            is_bytes = type_ is Primitive.BINARY or isinstance(type_, FixedType)
+            return node.name.encode() if is_bytes else str(node.name)
+        case exp.HexString():
+            return bytes.fromhex(node.name)
+        case exp.Null():
+            _refuse(node, "no row equals NULL, so write IS NULL or IS NOT NULL")
+        case exp.Literal() | exp.Boolean() | exp.Neg() if type_ is Primitive.STRING:
+            raise ValueError("text needs single quotes")
+        case exp.Literal() | exp.Boolean():
+            return str(node.this)
+        case exp.Neg():
+            return f"-{_constant(node.this, type_)!s}"
+    _refuse(node, "compare a column with a constant, and put text and dates in single quotes")
+
+
+def _lossy_cast(node: Any) -> Type | None:
+    """The target of a cast that could round, so that it is accepted only where it does not."""
+    if isinstance(node, exp.TsOrDsToDate) or node.to.is_type("date"):
+        return Primitive.DATE
+    return Primitive.LONG if node.to.is_type(*exp.DataType.INTEGER_TYPES) else None
+
+
+def _refuse(node: Any, remedy: str) -> NoReturn:
+    raise InvalidArgumentError(f"where does not support {node.sql('spark')}: {remedy}.")
