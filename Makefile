@@ -1,0 +1,41 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test interop lint format
+
+demo: $(VENV)/.installed
+	@$(BIN)/tablewright demo
+
+test: $(VENV)/.installed-test
+	$(BIN)/pytest --ignore=tests/interop --numprocesses=2 --dist=loadfile $(ARGS)
+
+# Needs Java 17 or 21 and Maven.
+interop: $(VENV)/.installed-test $(VENV)/.installed-interop
+	$(BIN)/pytest tests/interop $(ARGS)
+
+lint: $(VENV)/.installed-lint
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: $(VENV)/.installed-lint
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Tablewright needs Python 3.11 or newer: try make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing Tablewright and Airflow into $(VENV), which takes a minute or two the first time"
+	@$(INSTALL) --editable .
+	@touch $@
+
+$(VENV)/.installed-%: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing Tablewright with its '$*' tools into $(VENV)"
+	@$(INSTALL) --editable '.[$*]'
+	@touch $@ $(VENV)/.installed

@@ -1,0 +1,29 @@
+"""The errors that Tablewright raises. Each says through `retryable` whether a retry can help."""
+
+from tablewright.core.errors import (
+    CancelledError,
+    CommitConflictError,
+    CommitUnknownError,
+    CorruptTableError,
+    InvalidArgumentError,
+    MissingFileError,
+    RefusedError,
+    StorageError,
+    TableNotFoundError,
+    TablewrightError,
+    UnsupportedFeatureError,
+)
+
+__all__ = [
+    "CancelledError",
+    "CommitConflictError",
+    "CommitUnknownError",
+    "CorruptTableError",
+    "InvalidArgumentError",
+    "MissingFileError",
+    "RefusedError",
+    "StorageError",
+    "TableNotFoundError",
+    "TablewrightError",
+    "UnsupportedFeatureError",
+]
