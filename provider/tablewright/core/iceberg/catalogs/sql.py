@@ -1,0 +1,157 @@
+"""The SQL catalog, in the tables of Java's JDBC catalog and PyIceberg's `SqlCatalog`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import sqlalchemy as sa
+from sqlalchemy.exc import IntegrityError, SQLAlchemyError
+
+from tablewright.core.errors import (
+    CommitUnknownError,
+    InvalidArgumentError,
+    StorageError,
+    TableNotFoundError,
+    did_you_mean,
+)
+from tablewright.core.iceberg.catalogs.pointer import commit_by_swap
+from tablewright.core.iceberg.metadata import TableMetadata, read_metadata
+from tablewright.core.iceberg.updates import Commit
+from tablewright.core.storage.files import Storage
+
+_SQLITE_LOCK_SECONDS = 20
+
+# The first layout. The second adds `iceberg_type`, and Java and PyIceberg accept either.
+_LAYOUT = sa.MetaData()
+_TABLES = sa.Table(
+    "iceberg_tables",
+    _LAYOUT,
+    sa.Column("catalog_name", sa.String(255), primary_key=True),
+    sa.Column("table_namespace", sa.String(255), primary_key=True),
+    sa.Column("table_name", sa.String(255), primary_key=True),
+    sa.Column("metadata_location", sa.String(1000)),
+    sa.Column("previous_metadata_location", sa.String(1000)),
+)
+sa.Table(
+    "iceberg_namespace_properties",
+    _LAYOUT,
+    sa.Column("catalog_name", sa.String(255), primary_key=True),
+    sa.Column("namespace", sa.String(255), primary_key=True),
+    sa.Column("property_key", sa.String(255), primary_key=True),
+    sa.Column("property_value", sa.String(1000)),
+)
+
+
+class SqlCatalog:
+    """One database holds any number of catalogs, told apart by `name`."""
+
+    def __init__(self, name: str, uri: str, storage: Storage) -> None:
+        self.name = name
+        self._storage = storage
+        try:
+            self._url = sa.make_url(uri)
+            self._is_sqlite = self._url.get_backend_name() == "sqlite"
+            self._engine = sa.create_engine(
+                self._url,
+                # A pooled connection would go stale during a long rewrite.
+                poolclass=sa.NullPool,
+                connect_args={"timeout": _SQLITE_LOCK_SECONDS} if self._is_sqlite else {},
+            )
+        except (SQLAlchemyError, ValueError):
+            raise InvalidArgumentError(
+                f"The uri of the catalog '{name}' is not a database URL "
+                "such as sqlite:////path/catalog.db."
+            ) from None
+
+    def storage(self, table: str) -> Storage:
+        return self._storage
+
+    def check_committable(self, table: str) -> None:
+        """The swap is one conditional UPDATE, which is always safe."""
+
+    def load(self, table: str) -> TableMetadata:
+        rows = self._select(self._row_of(table))
+        if not rows or not rows[0]["metadata_location"]:
+            raise self._not_found(table)
+        return read_metadata(self._storage, rows[0]["metadata_location"])
+
+    def commit(self, table: str, base: TableMetadata, commit: Commit) -> TableMetadata:
+        def swap(updated: TableMetadata) -> bool:
+            statement = (
+                _TABLES.update()
+                .where(self._row_of(table), _TABLES.c.metadata_location == base.file_location)
+                .values(
+                    metadata_location=updated.file_location,
+                    previous_metadata_location=base.file_location,
+                )
+            )
+            with self._connection() as connection:
+                swapped = connection.execute(statement).rowcount == 1
+                try:
+                    connection.commit()
+                except SQLAlchemyError as error:
+                    raise CommitUnknownError(self._failure(error)) from error
+            return swapped
+
+        return commit_by_swap(self._storage, base, commit, swap)
+
+    def register(self, table: str, metadata_location: str) -> None:
+        """Add a table, and the catalog's own tables if the database is new."""
+        namespace, _, name = table.rpartition(".")
+        with self._connection() as connection:
+            _LAYOUT.create_all(connection)
+            try:
+                connection.execute(
+                    _TABLES.insert().values((self.name, namespace, name, metadata_location))
+                )
+            except IntegrityError:
+                raise InvalidArgumentError(f"The table {table} exists already.") from None
+            connection.commit()
+
+    def _row_of(self, table: str) -> sa.ColumnElement[bool]:
+        namespace, _, name = table.rpartition(".")
+        return sa.and_(
+            _TABLES.c.catalog_name == self.name,
+            _TABLES.c.table_namespace == namespace,
+            _TABLES.c.table_name == name,
+        )
+
+    def _select(self, condition: sa.ColumnElement[bool]) -> list[sa.RowMapping]:
+        """The rows that are tables, not views."""
+        # Connecting to a mistyped SQLite path would create an empty database there.
+        if self._is_sqlite and not os.path.exists(self._url.database or ""):
+            return []
+        with self._connection() as connection:
+            if not sa.inspect(connection).has_table(_TABLES.name):
+                return []
+            query = sa.select(sa.text("*")).select_from(_TABLES).where(condition)
+            rows = connection.execute(query).mappings()
+            return [row for row in rows if row.get("iceberg_type") in (None, "TABLE")]
+
+    def _not_found(self, table: str) -> TableNotFoundError:
+        tables = [
+            (row["catalog_name"], f"{row['table_namespace']}.{row['table_name']}")
+            for row in self._select(sa.true())
+        ]
+        elsewhere = [catalog for catalog, name in tables if name == table and catalog != self.name]
+        if elsewhere:
+            hint = f", but its database has one in the catalog named '{elsewhere[0]}'"
+        elif tables:
+            hint = did_you_mean(table, (name for catalog, name in tables if catalog == self.name))
+        else:
+            hint = f", whose database {self._url.database} is missing or has no tables"
+        return TableNotFoundError(f"There is no such table in the catalog '{self.name}'{hint}.")
+
+    @contextmanager
+    def _connection(self) -> Iterator[sa.Connection]:
+        try:
+            with self._engine.connect() as connection:
+                yield connection
+        except SQLAlchemyError as error:
+            raise StorageError(self._failure(error)) from error
+
+    def _failure(self, error: SQLAlchemyError) -> str:
+        cause = str(getattr(error, "orig", None) or error).strip().splitlines()[0]
+        return f"The database of the catalog '{self.name}' failed: {cause}."

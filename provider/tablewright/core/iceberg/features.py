@@ -1,0 +1,91 @@
+"""The one gate for Iceberg: what we cannot honour is refused here, before anything is written."""
+
+from __future__ import annotations
+
+from tablewright.core.errors import UnsupportedFeatureError
+from tablewright.core.iceberg.metadata import TableMetadata
+from tablewright.core.iceberg.partitioning import partition_field_type
+from tablewright.core.iceberg.specs import PartitionSpec
+from tablewright.core.iceberg.transforms import VOID
+from tablewright.core.schema.types import (
+    OpaqueType,
+    Primitive,
+    StructType,
+    dotted_name,
+    is_repeated,
+)
+
+
+def check_readable(metadata: TableMetadata) -> None:
+    """Before reading manifests."""
+    if "encryption.key-id" in metadata.properties or any(
+        snapshot.key_id for snapshot in metadata.snapshots.values()
+    ):
+        raise UnsupportedFeatureError("The table uses encryption, which is not supported.")
+
+
+def check_writable(metadata: TableMetadata, *, beside_delta_log: bool) -> None:
+    """Before any commit or deletion."""
+    if beside_delta_log or "delta-version" in metadata.properties:
+        raise UnsupportedFeatureError(
+            "This Iceberg metadata is published by a Delta table (UniForm), which would overwrite "
+            "any change; maintain the Delta table instead."
+        )
+    check_readable(metadata)
+
+
+def check_manifests_writable(metadata: TableMetadata, spec: PartitionSpec) -> None:
+    """Before writing a manifest, which needs the type of each partition field."""
+    for field in spec.fields:
+        if not field.transform.is_known:
+            raise UnsupportedFeatureError(
+                f"The partition field '{field.name}' has the unknown transform "
+                f"'{field.transform}', so files in spec {spec.spec_id} cannot be rewritten."
+            )
+        type_ = partition_field_type(metadata, field)
+        if metadata.find_column(field.source_id) is None and type_ is Primitive.UNKNOWN:
+            raise UnsupportedFeatureError(
+                f"No schema holds the source of the partition field '{field.name}' any more, "
+                f"so files in spec {spec.spec_id} cannot be rewritten."
+            )
+
+
+def check_rewritable(
+    metadata: TableMetadata, output_spec: PartitionSpec, *, allow_format_change: bool
+) -> None:
+    """Before writing data files."""
+    check_manifests_writable(metadata, output_spec)
+    _check_types(metadata)
+    for field in output_spec.fields:
+        if field.transform != VOID and field.source_id not in metadata.schema.paths:
+            raise UnsupportedFeatureError(
+                f"The source of the partition field '{field.name}' was dropped, "
+                f"so no file can be written in spec {output_spec.spec_id}."
+            )
+    file_format = metadata.properties.get("write.format.default", "parquet")
+    if file_format.lower() != "parquet" and not allow_format_change:
+        raise UnsupportedFeatureError(
+            f"The table asks for {file_format} files (write.format.default) but compaction "
+            "writes Parquet; set allow_format_change if all its readers take Parquet."
+        )
+    if provider := metadata.properties.get("write.location-provider.impl"):
+        raise UnsupportedFeatureError(
+            f"The table places its files with the Java class {provider} "
+            "(write.location-provider.impl), which cannot run here."
+        )
+
+
+def _check_types(metadata: TableMetadata) -> None:
+    for path in metadata.schema.paths.values():
+        type_ = path[-1].type
+        if isinstance(type_, OpaqueType):
+            cause = f"has the type {type_}, which cannot be rewritten faithfully"
+        elif isinstance(type_, StructType) and all(
+            member.type is Primitive.UNKNOWN for member in type_.fields
+        ):
+            cause = "is a struct with nothing to store, which Parquet cannot hold"
+        elif type_ is Primitive.UNKNOWN and is_repeated(path[-2:]):
+            cause = "has the type unknown in a list or map, which Parquet cannot hold"
+        else:
+            continue
+        raise UnsupportedFeatureError(f"The column '{dotted_name(path)}' {cause}.")

@@ -1,0 +1,125 @@
+"""An open Iceberg table, and the loop that every commit goes through."""
+
+from __future__ import annotations
+
+import logging
+import random
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+from tablewright.core.control import RunControl
+from tablewright.core.errors import CommitConflictError, CommitUnknownError, TablewrightError
+from tablewright.core.iceberg import features
+from tablewright.core.iceberg.catalogs.catalog import Catalog
+from tablewright.core.iceberg.catalogs.file_system import FileSystemCatalog
+from tablewright.core.iceberg.metadata import TableMetadata
+from tablewright.core.iceberg.updates import Commit, LostRaceError, assert_unchanged, has_landed
+from tablewright.core.options.base import table_property
+from tablewright.core.quantities import parse_count
+from tablewright.core.storage.files import Storage
+from tablewright.core.storage.locations import join
+
+log = logging.getLogger(__name__)
+
+
+class IcebergTable:
+    """`metadata` is as last loaded or committed."""
+
+    def __init__(self, catalog: Catalog, name: str, metadata: TableMetadata) -> None:
+        self.catalog = catalog
+        self.name = name
+        self.metadata = metadata
+        self.storage = catalog.storage(name)
+
+    @classmethod
+    def open(cls, catalog: Catalog, name: str) -> IcebergTable:
+        return cls(catalog, name, catalog.load(name))
+
+    @classmethod
+    def open_location(cls, storage: Storage, location: str) -> IcebergTable:
+        return cls.open(FileSystemCatalog(storage), location.rstrip("/") or location)
+
+    def refresh(self) -> TableMetadata:
+        metadata = self.catalog.load(self.name)
+        if self.metadata.uuid and metadata.uuid != self.metadata.uuid:
+            raise CommitConflictError(
+                "The table was dropped and created again since it was opened; run again."
+            )
+        self.metadata = metadata
+        return metadata
+
+    def check_writable(self) -> None:
+        """Operations call this before they plan, so that a dry run is refused as a real one is."""
+        published_by_delta = any(self.storage.list(join(self.metadata.location, "_delta_log")))
+        features.check_writable(self.metadata, beside_delta_log=published_by_delta)
+        self.catalog.check_committable(self.name)
+
+    def commit(
+        self, prepare: Callable[[TableMetadata], Commit | None], control: RunControl
+    ) -> TableMetadata:
+        """Commit what `prepare` makes of the current metadata, asking again after a lost race.
+
+        `prepare` returns nothing if there is nothing to do, and raises if the table has changed
+        too much. After `CommitConflictError` or `CancelledError` no attempt has landed. After
+        anything else one may have, so the caller must delete nothing.
+        """
+        self.check_writable()
+        waits = self._waits("commit.retry", retries=4, shortest_ms=100)
+        deadline = (
+            time.monotonic() + self._setting("commit.retry.total-timeout-ms", 1800_000) / 1000
+        )
+        while True:
+            control.check()
+            base = self.refresh()
+            commit = prepare(base)
+            if commit is None or self._attempt(base, commit, control):
+                return self.metadata
+            self.storage.discard(commit.staged_files)
+            if not waits or time.monotonic() > deadline:
+                raise CommitConflictError(
+                    "Other writers committed first on every attempt; run again, "
+                    "or raise the table property commit.retry.num-retries."
+                )
+            log.info("Another writer committed to %s first; trying again.", self.name)
+            control.sleep(waits.pop(0))
+
+    def _attempt(self, base: TableMetadata, commit: Commit, control: RunControl) -> bool:
+        if base.uuid:
+            same_table = assert_unchanged(base, "assert-table-uuid")
+            commit = replace(commit, requirements=(*same_table, *commit.requirements))
+        control.check()
+        try:
+            self.metadata = self.catalog.commit(self.name, base, commit)
+        except LostRaceError:
+            # The winner may be our own request, sent twice by a proxy or an SDK.
+            return has_landed(commit, self.refresh())
+        except CommitUnknownError as error:
+            if not self._lands(commit):
+                raise CommitUnknownError(
+                    f"The commit may or may not have landed, so its files were kept. {error}"
+                ) from error
+        return True
+
+    def _lands(self, commit: Commit) -> bool:
+        """Look for a commit whose reply was lost. Not finding it proves nothing."""
+        for wait in (0, *self._waits("commit.status-check", retries=3, shortest_ms=1000)):
+            time.sleep(wait)
+            try:
+                if has_landed(commit, self.refresh()):
+                    return True
+            except TablewrightError as error:
+                log.warning("Could not look for the commit to %s. %s", self.name, error)
+        return False
+
+    def _waits(self, prefix: str, *, retries: int, shortest_ms: int) -> list[float]:
+        """Seconds before each retry: doubling, with jitter to part writers that collided."""
+        shortest = self._setting(f"{prefix}.min-wait-ms", shortest_ms)
+        longest = self._setting(f"{prefix}.max-wait-ms", 60_000)
+        return [
+            min(shortest * 2**retry, longest) * random.uniform(0.5, 1.5) / 1000
+            for retry in range(self._setting(f"{prefix}.num-retries", retries))
+        ]
+
+    def _setting(self, key: str, default: int) -> int:
+        return table_property(self.metadata.properties, key, parse_count, default)

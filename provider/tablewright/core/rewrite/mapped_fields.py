@@ -1,0 +1,23 @@
+"""The names under which a data file may hold a field, for files that are matched by name."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from tablewright.core.schema.types import Type, children
+
+
+@dataclass(frozen=True)
+class MappedField:
+    """A list's child is named `element` and a map's `key` and `value`, whatever the file says."""
+
+    field_id: int | None
+    names: tuple[str, ...]
+    fields: tuple[MappedField, ...] = ()
+
+
+def mapping_of(type_: Type) -> tuple[MappedField, ...]:
+    """Each field of a type under its own name."""
+    return tuple(
+        MappedField(child.id, (child.name,), mapping_of(child.type)) for child in children(type_)
+    )
