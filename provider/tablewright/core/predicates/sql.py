@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import re
-from typing import Any, NoReturn
+from typing import Any
 
 import sqlglot
 from sqlglot import exp
@@ -90,7 +91,9 @@ def _predicate(node: Any, schema: Schema, negated: bool) -> Predicate:
             if isinstance(right, exp.Column | exp.Dot):
                 left, right, op = right, left, _MIRRORED.get(op, op)
             return _compare(_column(left, schema), op, [right], negated)
-    _refuse(node, "use AND, OR, NOT, comparisons, IN, BETWEEN, IS NULL and LIKE 'prefix%'")
+    raise _unsupported(
+        node, "use AND, OR, NOT, comparisons, IN, BETWEEN, IS NULL and LIKE 'prefix%'"
+    )
 
 
 def _chain(node: Any) -> list[Any]:
@@ -112,10 +115,12 @@ def _column(node: Any, schema: Schema) -> Field:
     node = _bare(node)
     parts = node.parts if isinstance(node, exp.Column | exp.Dot) else [node]
     if not all(isinstance(part, exp.Identifier) for part in parts):
-        _refuse(node, "compare a plain column, quoted in backticks if need be, with a constant")
+        raise _unsupported(
+            node, "compare a plain column, quoted in backticks if need be, with a constant"
+        )
     path = resolve_column(schema, join_name(part.name for part in parts), case_sensitive=False)
     if is_repeated(path) or is_nested(path[-1].type) or isinstance(path[-1].type, OpaqueType):
-        _refuse(node, "only primitive columns outside lists and maps can be tested")
+        raise _unsupported(node, "only primitive columns outside lists and maps can be tested")
     return path[-1]
 
 
@@ -127,7 +132,9 @@ def _compare(column: Field, op: Op, literals: list[Any], negated: bool) -> Compa
 def _like(node: Any, column: Field, negated: bool) -> Comparison:
     pattern = node.expression.is_string and _LIKE_PREFIX.fullmatch(node.expression.name)
     if not pattern or column.type is not Primitive.STRING:
-        _refuse(node, "LIKE takes a string column and 'prefix%', with \\_ for an underscore")
+        raise _unsupported(
+            node, "LIKE takes a string column and 'prefix%', with \\_ for an underscore"
+        )
     prefix = exp.Literal.string(re.sub(r"\\(.)", r"\1", pattern[1]))
     return _compare(column, Op.STARTS_WITH if pattern[2] else Op.EQ, [prefix], negated)
 
@@ -143,7 +150,7 @@ def _value(column: Field, node: Any) -> Value:
             f"{node.sql('spark')}: {error}."
         ) from None
     if isinstance(value, float) and math.isnan(value):
-        _refuse(node, "NaN has no place in a file's bounds")
+        raise _unsupported(node, "NaN has no place in a file's bounds")
     return value
 
 
@@ -158,17 +165,29 @@ def _constant(node: Any, type_: Type) -> str | bytes:
         case exp.Literal() if node.is_string:
             is_bytes = type_ is Primitive.BINARY or isinstance(type_, FixedType)
             return node.name.encode() if is_bytes else str(node.name)
+        # sqlglot follows older Sparks, which read 'it''s' as two strings side by side.
+        case exp.Concat() if _is_doubled_quote(node):
+            return _constant(exp.Literal.string("'".join(p.name for p in node.expressions)), type_)
         case exp.HexString():
             return bytes.fromhex(node.name)
         case exp.Null():
-            _refuse(node, "no row equals NULL, so write IS NULL or IS NOT NULL")
+            raise _unsupported(node, "no row equals NULL, so write IS NULL or IS NOT NULL")
         case exp.Literal() | exp.Boolean() | exp.Neg() if type_ is Primitive.STRING:
             raise ValueError("text needs single quotes")
         case exp.Literal() | exp.Boolean():
             return str(node.this)
         case exp.Neg():
             return f"-{_constant(node.this, type_)!s}"
-    _refuse(node, "compare a column with a constant, and put text and dates in single quotes")
+    raise _unsupported(
+        node, "compare a column with a constant, and put text and dates in single quotes"
+    )
+
+
+def _is_doubled_quote(node: Any) -> bool:
+    return all(
+        left.is_string and right.is_string and left.meta["end"] + 1 == right.meta["start"]
+        for left, right in itertools.pairwise(node.expressions)
+    )
 
 
 def _lossy_cast(node: Any) -> Type | None:
@@ -178,5 +197,5 @@ def _lossy_cast(node: Any) -> Type | None:
     return Primitive.LONG if node.to.is_type(*exp.DataType.INTEGER_TYPES) else None
 
 
-def _refuse(node: Any, remedy: str) -> NoReturn:
-    raise InvalidArgumentError(f"where does not support {node.sql('spark')}: {remedy}.")
+def _unsupported(node: Any, remedy: str) -> InvalidArgumentError:
+    return InvalidArgumentError(f"where does not support {node.sql('spark')}: {remedy}.")

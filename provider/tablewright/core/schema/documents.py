@@ -1,0 +1,103 @@
+"""YAML and JSON as people save them, and lists and mappings as templates render them."""
+
+from __future__ import annotations
+
+import ast
+import codecs
+import json
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from tablewright.core.errors import InvalidArgumentError, did_you_mean
+
+_MAX_BYTES = 16 * 2**20
+
+
+class _TextLoader(yaml.SafeLoader):
+    """Leaves scalars as text: YAML would turn a column `no` into false and an id `010` into 8."""
+
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
+        tag = super().resolve(kind, value, implicit)  # type: ignore[no-untyped-call]
+        is_typed = kind is yaml.ScalarNode and not tag.endswith((":null", ":merge"))
+        return self.DEFAULT_SCALAR_TAG if is_typed else tag
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+        _unique((key.value, None) for key, _ in node.value if isinstance(key, yaml.ScalarNode))
+        return super().construct_mapping(node, deep)
+
+
+def read_document(path: Path) -> Any:
+    try:
+        with path.expanduser().open("rb") as file:
+            data = file.read(_MAX_BYTES + 1)
+    except (OSError, ValueError, RuntimeError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise InvalidArgumentError(f"Cannot read the file {path}: {reason}.") from None
+    if len(data) > _MAX_BYTES:
+        raise InvalidArgumentError(f"The file {path} is larger than the limit of 16MB.")
+    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        return parse_document(data.decode("utf-16" if is_utf16 else "utf-8"))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InvalidArgumentError(
+            f"Line {line} of {path} is not UTF-8: save it as UTF-8."
+        ) from None
+    except ValueError as error:
+        raise InvalidArgumentError(f"The file {path} {error}.") from None
+
+
+def parse_document(text: str) -> Any:
+    """Raises `ValueError` with the end of a sentence."""
+    text = text.lstrip("\ufeff").rstrip("\x1a")
+    try:
+        try:
+            return json.loads(text, parse_float=str, object_pairs_hook=_unique)
+        except json.JSONDecodeError:
+            return yaml.load(text, _TextLoader)
+    except RecursionError:
+        raise ValueError("is nested too deeply") from None
+    except yaml.MarkedYAMLError as error:
+        line = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise ValueError(f"is not valid YAML or JSON{line}: {error.problem}") from None
+    except yaml.YAMLError:
+        raise ValueError("holds a control character, so it is not YAML or JSON") from None
+
+
+def parse_rendered(text: str) -> Any:
+    """Like `parse_document`, but Jinja writes a list or a dict in Python's own notation."""
+    try:
+        return ast.literal_eval(text.strip()) if "'" in text else parse_document(text)
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return parse_document(text)
+
+
+def with_known_keys(given: Mapping[Any, Any], known: Iterable[str]) -> dict[str, Any]:
+    """Respell keys such as `newName` and `New-Name` as the `known` ones, and refuse the rest."""
+    spellings = {_letters(name): name for name in known}
+    for key, value in given.items():
+        if _letters(key) not in spellings:
+            hint = did_you_mean(str(key), spellings.values())
+            if not hint and (value is None or re.search(r"[>)]$", str(value))):
+                hint = " (inside YAML's braces, put quotes around a value that has a comma)"
+            raise ValueError(
+                f"has the unknown key '{key}'{hint}; it takes {', '.join(spellings.values())}"
+            )
+    return _unique((spellings[_letters(key)], value) for key, value in given.items())
+
+
+def _letters(key: object) -> str:
+    return re.sub(r"[-_\s]", "", str(key).lower())
+
+
+def _unique(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    mapping: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in mapping:
+            raise ValueError(f"has the key '{key}' twice")
+        mapping[key] = value
+    return mapping
