@@ -1,0 +1,178 @@
+"""The log's actions: single ones as objects, and many at once as Arrow structs.
+
+See "Actions" and "Checkpoint Schema" in the Delta protocol.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+import msgspec
+import pyarrow as pa
+
+from tablewright.core.errors import CorruptTableError
+
+Action: TypeAlias = Mapping[str, Any]
+"""One line of a commit, such as `{"add": {...}}`."""
+
+# 64-bit offsets throughout, since the statistics of a few files can pass 2 GiB.
+TEXT = pa.large_string()
+TEXT_MAP = pa.map_(TEXT, TEXT)
+_TEXTS = pa.list_(TEXT)
+_LONG, _INT, _FLAG = pa.int64(), pa.int32(), pa.bool_()
+
+_DELETION_VECTOR = pa.struct(
+    {
+        "storageType": TEXT,
+        "pathOrInlineDv": TEXT,
+        "offset": _INT,
+        "sizeInBytes": _INT,
+        "cardinality": _LONG,
+        "maxRowIndex": _LONG,
+    }
+)
+ADD = pa.struct(
+    {
+        "path": TEXT,
+        "partitionValues": TEXT_MAP,
+        "size": _LONG,
+        "modificationTime": _LONG,
+        "dataChange": _FLAG,
+        "tags": TEXT_MAP,
+        "deletionVector": _DELETION_VECTOR,
+        "baseRowId": _LONG,
+        "defaultRowCommitVersion": _LONG,
+        "clusteringProvider": TEXT,
+        "stats": TEXT,
+    }
+)
+REMOVE = pa.struct(
+    {
+        "path": TEXT,
+        "deletionTimestamp": _LONG,
+        "dataChange": _FLAG,
+        "extendedFileMetadata": _FLAG,
+        "partitionValues": TEXT_MAP,
+        "size": _LONG,
+        "deletionVector": _DELETION_VECTOR,
+        "baseRowId": _LONG,
+        "defaultRowCommitVersion": _LONG,
+    }
+)
+FILE_ACTIONS = pa.schema({"add": ADD, "remove": REMOVE})
+TABLE_ACTIONS = pa.schema(
+    {
+        "txn": pa.struct({"appId": TEXT, "version": _LONG, "lastUpdated": _LONG}),
+        "metaData": pa.struct(
+            {
+                "id": TEXT,
+                "name": TEXT,
+                "description": TEXT,
+                "format": pa.struct({"provider": TEXT, "options": TEXT_MAP}),
+                "schemaString": TEXT,
+                "partitionColumns": _TEXTS,
+                "configuration": TEXT_MAP,
+                "createdTime": _LONG,
+            }
+        ),
+        "protocol": pa.struct(
+            {
+                "minReaderVersion": _INT,
+                "minWriterVersion": _INT,
+                "readerFeatures": _TEXTS,
+                "writerFeatures": _TEXTS,
+            }
+        ),
+        "domainMetadata": pa.struct({"domain": TEXT, "configuration": TEXT, "removed": _FLAG}),
+    }
+)
+V2_ACTIONS = pa.schema(
+    {
+        "checkpointMetadata": pa.struct({"version": _LONG, "tags": TEXT_MAP}),
+        "sidecar": pa.struct(
+            {"path": TEXT, "sizeInBytes": _LONG, "modificationTime": _LONG, "tags": TEXT_MAP}
+        ),
+    }
+)
+
+
+class DeletionVector(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True, kw_only=True):
+    storage_type: str
+    path_or_inline_dv: str
+    offset: int | None = None
+    size_in_bytes: int
+    cardinality: int
+    max_row_index: int | None = None
+
+
+class AddFile(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True, kw_only=True):
+    """`path` is a URI, and the keys of `partition_values` and `stats` are physical names."""
+
+    path: str
+    partition_values: dict[str, str | None]
+    size: int
+    modification_time: int
+    data_change: bool
+    stats: str | None = None
+    tags: dict[str, str | None] | None = None
+    deletion_vector: DeletionVector | None = None
+    base_row_id: int | None = None
+    default_row_commit_version: int | None = None
+    clustering_provider: str | None = None
+
+    @property
+    def deleted_records(self) -> int:
+        return self.deletion_vector.cardinality if self.deletion_vector else 0
+
+    def to_action(self) -> Action:
+        return {"add": msgspec.to_builtins(self)}
+
+    def to_removal(self, timestamp_ms: int, *, data_change: bool) -> Action:
+        """Repeats the path and the deletion vector exactly, since together they are the key."""
+        repeated = {
+            key: value
+            for key, value in msgspec.to_builtins(self).items()
+            if key in REMOVE.names or key == "tags"
+        }
+        removal = {"deletionTimestamp": timestamp_ms, "extendedFileMetadata": True}
+        return {"remove": {**repeated, **removal, "dataChange": data_change}}
+
+
+def add_files_of(adds: pa.StructArray) -> list[AddFile]:
+    rows = adds.to_pylist(maps_as_pydicts="lossy")
+    for row in rows:
+        row["partitionValues"] = row["partitionValues"] or {}
+        row["modificationTime"] = row["modificationTime"] or 0
+        row["dataChange"] = bool(row["dataChange"])
+    try:
+        return msgspec.convert(rows, list[AddFile])
+    except msgspec.ValidationError as error:
+        raise CorruptTableError(f"The log holds an invalid add action: {error}.") from None
+
+
+def members(structs: pa.StructArray) -> dict[str, pa.Array]:
+    """Each member's values, null where the struct itself is."""
+    return dict(zip(structs.type.names, structs.flatten(), strict=True))
+
+
+def struct_of(
+    type_: pa.StructType, columns: Mapping[str, pa.Array], nulls: pa.BooleanArray
+) -> pa.StructArray:
+    """A struct of exactly `type_`. Members that `columns` lacks are null, and others dropped."""
+    arrays = []
+    for member in type_:
+        column = columns.get(member.name)
+        if column is None or column.null_count == len(column):
+            column = pa.nulls(len(nulls), member.type)
+        elif column.type != member.type and pa.types.is_struct(member.type):
+            column = struct_of(member.type, members(column), column.is_null())
+        elif column.type != member.type:
+            column = column.cast(member.type)
+        arrays.append(column)
+    return pa.StructArray.from_arrays(arrays, fields=list(type_), mask=nulls)
+
+
+def without_nulls(action: Any) -> Any:
+    """JSON leaves out what a Parquet checkpoint stores as null."""
+    return {key: value for key, value in action.items() if value is not None}

@@ -1,0 +1,110 @@
+"""The one gate that refuses, by name, the table features that an operation cannot honour."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from enum import StrEnum
+
+from tablewright.core.delta.protocol import READER_VERSION, WRITER_VERSION, Protocol
+from tablewright.core.delta.snapshot import Snapshot
+from tablewright.core.errors import UnsupportedFeatureError
+from tablewright.core.storage.files import Storage
+from tablewright.core.storage.locations import join
+
+
+class Operation(StrEnum):
+    INSPECT = "inspect"
+    CHECKPOINT = "checkpoint"
+    MIGRATE = "migrate"
+    COMPACT = "compact"
+
+
+_COMMITTING = (Operation.MIGRATE, Operation.COMPACT)
+_OWNED_BY_CATALOG = dict.fromkeys(
+    (Operation.INSPECT, *_COMMITTING), "only its catalog knows the latest version and takes commits"
+)
+_FOR_ICEBERG = {Operation.MIGRATE: "its schema must stay convertible to Iceberg's"}
+_SHREDDED = {Operation.COMPACT: "each of its files may lay out variant values differently"}
+
+FEATURES: Mapping[str, Mapping[Operation, str]] = {
+    "allowColumnDefaults": {},
+    "appendOnly": {},
+    "catalogManaged": _OWNED_BY_CATALOG,
+    "catalogOwned-preview": _OWNED_BY_CATALOG,
+    "changeDataFeed": {},
+    "checkConstraints": {},
+    "checkpointProtection": {},
+    "clustering": {},
+    "columnMapping": {},
+    "coordinatedCommits-preview": _OWNED_BY_CATALOG,
+    "deletionVectors": {},
+    "domainMetadata": {},
+    "generatedColumns": {},
+    "icebergCompatV1": _FOR_ICEBERG,
+    "icebergCompatV2": _FOR_ICEBERG,
+    "identityColumns": {},
+    "inCommitTimestamp": {},
+    "invariants": {},
+    "materializePartitionColumns": {},
+    "rowTracking": {},
+    "timestampNtz": {},
+    "typeWidening": {},
+    "typeWidening-preview": {},
+    "v2Checkpoint": {},
+    "vacuumProtocolCheck": {},
+    "variantShredding": _SHREDDED,
+    "variantShredding-preview": _SHREDDED,
+    "variantType": {},
+    "variantType-preview": {},
+}
+"""Every known feature, with the operations that refuse it and why."""
+
+UNIVERSAL_FORMATS = "delta.universalFormat.enabledFormats"
+
+_REMEDY = "use the engine that writes the table"
+
+
+def require_readable(protocol: Protocol) -> None:
+    if protocol.min_reader_version > READER_VERSION:
+        raise UnsupportedFeatureError(
+            f"The table needs reader version {protocol.min_reader_version}, and Tablewright "
+            f"supports up to {READER_VERSION}; {_REMEDY}."
+        )
+    _require_known(protocol.reader_features, "read")
+
+
+def require_supported(
+    operation: Operation, snapshot: Snapshot, storage: Storage, location: str
+) -> None:
+    protocol = snapshot.protocol
+    if operation is not Operation.INSPECT:
+        if protocol.min_writer_version > WRITER_VERSION:
+            raise UnsupportedFeatureError(
+                f"The table needs writer version {protocol.min_writer_version}, and Tablewright "
+                f"supports up to {WRITER_VERSION}; {_REMEDY}."
+            )
+        _require_known(protocol.features, operation)
+    for feature in sorted(protocol.features):
+        if reason := FEATURES.get(feature, {}).get(operation):
+            raise UnsupportedFeatureError(
+                f"Cannot {operation} a table with the feature {feature}: {reason}; {_REMEDY}."
+            )
+    if operation in _COMMITTING and (formats := _published_formats(snapshot, storage, location)):
+        raise UnsupportedFeatureError(
+            f"Cannot {operation} a table that also publishes {formats} metadata (UniForm), "
+            f"which would fall behind; {_REMEDY}."
+        )
+
+
+def _require_known(features: frozenset[str], verb: str) -> None:
+    if unknown := sorted(features - FEATURES.keys()):
+        raise UnsupportedFeatureError(
+            f"Cannot {verb} a table with the unknown feature {', '.join(unknown)}; {_REMEDY}."
+        )
+
+
+def _published_formats(snapshot: Snapshot, storage: Storage, location: str) -> str:
+    if formats := snapshot.properties.get(UNIVERSAL_FORMATS, "").strip():
+        return formats
+    files = storage.list(join(location, "metadata"))
+    return "iceberg" if any(".metadata.json" in file.location for file in files) else ""

@@ -1,0 +1,17 @@
+"""How the table asks for its Parquet files to be written."""
+
+from __future__ import annotations
+
+from tablewright.core.delta.snapshot import Snapshot
+from tablewright.core.options.base import table_property
+from tablewright.core.quantities import one_of
+
+CODEC = "delta.parquet.compression.codec"
+
+parse_codec = one_of("uncompressed", "none", "snappy", "gzip", "lz4", "lz4_raw", "zstd")
+
+
+def compression_codec(snapshot: Snapshot) -> str:
+    """In Arrow's spelling, whose `lz4` is Parquet's `LZ4_RAW`."""
+    codec = table_property(snapshot.properties, CODEC, parse_codec, "zstd")
+    return {"uncompressed": "none", "lz4_raw": "lz4"}.get(codec, codec)

@@ -1,0 +1,130 @@
+"""A Delta table at a location, and how its snapshots are loaded."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from tablewright.core.delta.actions import Action
+from tablewright.core.delta.checkpoint_instance import CheckpointInstance
+from tablewright.core.delta.checkpoint_reader import UnreadableCheckpointError, open_checkpoint
+from tablewright.core.delta.features import require_readable
+from tablewright.core.delta.json_actions import blocks_newest_first
+from tablewright.core.delta.log import LOG_FOLDER, LogGapError, LogListing, is_log_file, list_log
+from tablewright.core.delta.snapshot import Checkpoint, Snapshot, TableState
+from tablewright.core.errors import InvalidArgumentError, TableNotFoundError
+from tablewright.core.storage.files import Storage
+from tablewright.core.storage.locations import join
+from tablewright.core.storage.store import StoredFile
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+
+def is_delta_table(storage: Storage, location: str) -> bool:
+    return any(is_log_file(file.location) for file in storage.list(join(location, LOG_FOLDER)))
+
+
+@dataclass(frozen=True)
+class DeltaTable:
+    """Holds no state of the table: each snapshot is read from storage."""
+
+    storage: Storage
+    location: str
+
+    @classmethod
+    def open(cls, storage: Storage, location: str) -> DeltaTable:
+        table = cls(storage, location.rstrip("/") or location)
+        if not is_delta_table(storage, location):
+            raise table._not_found()
+        return table
+
+    @property
+    def log_folder(self) -> str:
+        return join(self.location, LOG_FOLDER)
+
+    def list_log(self) -> LogListing:
+        return list_log(self.storage, self.log_folder)
+
+    def snapshot(self, version: int | None = None) -> Snapshot:
+        return self._load(version, ())
+
+    def read(self, work: Callable[[Snapshot], T], version: int | None = None) -> T:
+        """Run `work`, which replays the log, again without any checkpoint that proves damaged."""
+        damaged: set[CheckpointInstance] = set()
+        while True:
+            snapshot = self._load(version, damaged)
+            try:
+                return work(snapshot)
+            except UnreadableCheckpointError as error:
+                if not snapshot.checkpoint or error.instance != snapshot.checkpoint.instance:
+                    raise
+                log.warning("%s Reading the log without it.", error)
+                damaged.add(error.instance)
+
+    def refresh(self, snapshot: Snapshot) -> Snapshot:
+        """The latest snapshot, from the newer commits alone if the log has only grown."""
+        listing = self.list_log()
+        latest = listing.latest_version or 0
+        newer = range(snapshot.version + 1, latest + 1)
+        is_same_log = snapshot.commits[-1:] == (listing.commits.get(snapshot.version),)
+        if not is_same_log or any(version not in listing.commits for version in newer):
+            return self.snapshot()
+        commits = tuple(listing.commits[version] for version in newer)
+        state = snapshot.state.after(self.table_actions(commits))
+        return _checked(Snapshot(latest, snapshot.checkpoint, snapshot.commits + commits, state))
+
+    def latest_checkpoint_version(self) -> int | None:
+        """Of a checkpoint that has all its parts and sidecars, and opens."""
+        checkpoints = self._checkpoints(self.list_log(), CheckpointInstance.MAX_VALUE.version, ())
+        return next((checkpoint.instance.version for checkpoint in checkpoints), None)
+
+    def table_actions(self, commits: Sequence[StoredFile]) -> list[Action]:
+        """The actions of these commits other than adds and removes, oldest first."""
+        blocks = [block.table_actions() for block in blocks_newest_first(self.storage, commits)]
+        return [action for actions in reversed(blocks) for action in actions]
+
+    def _load(self, version: int | None, damaged: Collection[CheckpointInstance]) -> Snapshot:
+        try:
+            return self._load_from(self.list_log(), version, damaged)
+        except LogGapError:
+            # A listing made while others commit can show a version without the one before it.
+            return self._load_from(self.list_log(), version, damaged)
+
+    def _load_from(
+        self, listing: LogListing, version: int | None, damaged: Collection[CheckpointInstance]
+    ) -> Snapshot:
+        latest = listing.latest_version
+        if latest is None:
+            raise self._not_found()
+        if version is None:
+            version = latest
+        elif version > latest:
+            raise InvalidArgumentError(f"There is no version {version}: the latest is {latest}.")
+        checkpoint = next(self._checkpoints(listing, version, damaged), None)
+        first = checkpoint.instance.version + 1 if checkpoint else 0
+        commits = listing.commits_between(first, version)
+        state = checkpoint.state if checkpoint else TableState()
+        state = state.after(self.table_actions(commits))
+        return _checked(Snapshot(version, checkpoint, commits, state))
+
+    def _checkpoints(
+        self, listing: LogListing, version: int, damaged: Collection[CheckpointInstance]
+    ) -> Iterator[Checkpoint]:
+        for instance, files in listing.checkpoints.items():
+            if instance.version <= version and instance not in damaged:
+                try:
+                    yield open_checkpoint(self.storage, instance, files)
+                except UnreadableCheckpointError as error:
+                    log.warning("%s Reading the log without it.", error)
+
+    def _not_found(self) -> TableNotFoundError:
+        return TableNotFoundError(f"There is no Delta table here: {self.log_folder} has no commit.")
+
+
+def _checked(snapshot: Snapshot) -> Snapshot:
+    require_readable(snapshot.protocol)
+    return snapshot
