@@ -20,6 +20,7 @@ import msgspec
 from tablewright.core.control import RunControl
 from tablewright.core.delta.actions import Action
 from tablewright.core.delta.log import commit_location
+from tablewright.core.delta.row_tracking import ROW_TRACKING
 from tablewright.core.delta.snapshot import Snapshot
 from tablewright.core.delta.table import DeltaTable
 from tablewright.core.errors import (
@@ -127,7 +128,7 @@ def _commit_info(table: DeltaTable, parent: Snapshot | None, commit: Commit) -> 
     tags = dict(commit.tags)
     if parent:
         info["readVersion"] = parent.version
-        if parent.is_active("rowTracking", "delta.enableRowTracking"):
+        if parent.is_active("rowTracking", ROW_TRACKING):
             tags["delta.rowTracking.preserved"] = "true"
     return {**info, "tags": tags} if tags else info
 

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from enum import StrEnum
 
 from tablewright.core.delta.protocol import READER_VERSION, WRITER_VERSION, Protocol
-from tablewright.core.delta.snapshot import Snapshot
+from tablewright.core.delta.snapshot import MAPPING_MODE, Snapshot
+from tablewright.core.delta.type_widening import require_known_type_changes
 from tablewright.core.errors import UnsupportedFeatureError
 from tablewright.core.storage.files import Storage
 from tablewright.core.storage.locations import join
@@ -89,7 +90,15 @@ def require_supported(
             raise UnsupportedFeatureError(
                 f"Cannot {operation} a table with the feature {feature}: {reason}; {_REMEDY}."
             )
-    if operation in _COMMITTING and (formats := _published_formats(snapshot, storage, location)):
+    if operation not in _COMMITTING:
+        return
+    require_known_type_changes(snapshot.schema)
+    if snapshot.properties.get(MAPPING_MODE, "none").lower() != snapshot.mapping_mode:
+        raise UnsupportedFeatureError(
+            f"Cannot {operation} a table that sets {MAPPING_MODE} without the feature "
+            f"columnMapping, since engines disagree on how to read it; {_REMEDY}."
+        )
+    if formats := _published_formats(snapshot, storage, location):
         raise UnsupportedFeatureError(
             f"Cannot {operation} a table that also publishes {formats} metadata (UniForm), "
             f"which would fall behind; {_REMEDY}."

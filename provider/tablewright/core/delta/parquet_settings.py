@@ -7,6 +7,7 @@ from tablewright.core.options.base import table_property
 from tablewright.core.quantities import one_of
 
 CODEC = "delta.parquet.compression.codec"
+TARGET_FILE_SIZE = "delta.targetFileSize"
 
 parse_codec = one_of("uncompressed", "none", "snappy", "gzip", "lz4", "lz4_raw", "zstd")
 

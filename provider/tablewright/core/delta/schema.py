@@ -69,6 +69,10 @@ def parse_primitive(spelling: str) -> Type:
     return _PRIMITIVES.get(spelling) or OpaqueType(spelling)
 
 
+def is_delta_primitive(type_: Type) -> bool:
+    return isinstance(type_, DecimalType) or type_ == VARIANT or type_ in _SPELLINGS
+
+
 class _Parser:
     def __init__(self, mapped: bool, synthetic_ids: Iterator[int]) -> None:
         self._mapped = mapped

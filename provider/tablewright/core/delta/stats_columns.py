@@ -22,6 +22,7 @@ from tablewright.core.schema.types import (
 
 STATS_COLUMNS = "delta.dataSkippingStatsColumns"
 INDEXED_COLUMNS = "delta.dataSkippingNumIndexedCols"
+STRING_PREFIX_LENGTH = "delta.dataSkippingStringPrefixLength"
 
 _NAME_PART = r"`(?:[^`]|``)*`|[^`.,\s]+"
 _NAME = re.compile(rf"(?:{_NAME_PART})(?:\s*\.\s*(?:{_NAME_PART}))*")

@@ -1,0 +1,184 @@
+"""Delta tables for tests: logs written line by line, and what deltalake reads from them."""
+
+import json
+import shutil
+import time
+import uuid
+from pathlib import Path
+
+import deltalake
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from tablewright.core.control import RunControl
+from tablewright.core.delta.create_checkpoint import create_checkpoint
+from tablewright.core.delta.inspect import list_files
+from tablewright.core.delta.migrate import migrate_schema
+from tablewright.core.delta.table import DeltaTable
+from tablewright.core.options.checkpoint import CheckpointOptions
+from tablewright.core.options.migrate import MigrateOptions
+from tablewright.core.schema.migration import load_migration
+from tablewright.core.storage.files import Storage
+
+DAY_MS = 86_400_000
+
+
+def open_table(root, storage=None):
+    return DeltaTable.open(storage or Storage(), str(root))
+
+
+def checkpoint(root, storage=None, **options):
+    table = open_table(root, storage)
+    return create_checkpoint(table, CheckpointOptions.parse(options), RunControl())
+
+
+def migrate(root, *changes, storage=None, **given):
+    options = MigrateOptions.parse({"changes": changes, **given})
+    migration = load_migration(options, None)
+    return migrate_schema(open_table(root, storage), migration, options.dry_run, RunControl())
+
+
+def live_names(root):
+    return [Path(file.path).name for file in list_files(open_table(root))]
+
+
+def now_ms():
+    return int(time.time() * 1000)
+
+
+def column(name, type_, nullable=True, **metadata):
+    return {"name": name, "type": type_, "nullable": nullable, "metadata": metadata}
+
+
+def struct(*columns):
+    return {"type": "struct", "fields": list(columns)}
+
+
+def protocol(writers=None, readers=None):
+    if writers is None and readers is None:
+        return {"protocol": {"minReaderVersion": 1, "minWriterVersion": 2}}
+    action = {"minReaderVersion": 1, "minWriterVersion": 7}
+    if readers is not None:
+        action |= {"minReaderVersion": 3, "readerFeatures": list(readers)}
+    return {"protocol": {**action, "writerFeatures": [*(writers or ()), *(readers or ())]}}
+
+
+def metadata(*columns, partitioned_by=(), properties=None, table_id="table"):
+    return {
+        "metaData": {
+            "id": table_id,
+            "format": {"provider": "parquet", "options": {}},
+            "schemaString": json.dumps(struct(*(columns or [column("id", "long")]))),
+            "partitionColumns": list(partitioned_by),
+            "configuration": properties or {},
+            "createdTime": 1,
+        }
+    }
+
+
+def add(path, **fields):
+    defaults = {"partitionValues": {}, "size": 1, "modificationTime": 1, "dataChange": True}
+    return {"add": {"path": path, **defaults, **fields}}
+
+
+def remove(path, **fields):
+    return {"remove": {"path": path, "deletionTimestamp": now_ms(), "dataChange": True, **fields}}
+
+
+def add_rows(root, rows, *, parquet=None, **fields):
+    """Write a data file, and return the action that adds it."""
+    table = rows if isinstance(rows, pa.Table) else pa.table(rows)
+    file = root / f"{uuid.uuid4()}.parquet"
+    root.mkdir(exist_ok=True)
+    pq.write_table(table, file, data_page_version="1.0", **(parquet or {}))
+    stats = json.dumps({"numRecords": table.num_rows})
+    return add(file.name, **{"size": file.stat().st_size, "stats": stats, **fields})
+
+
+def commit_file(root, version):
+    return root / "_delta_log" / f"{version:020}.json"
+
+
+def latest_version(root):
+    names = (file.name for file in (root / "_delta_log").glob("0*"))
+    return max((int(name[:20]) for name in names), default=-1)
+
+
+def commit(root, *actions):
+    file = commit_file(root, latest_version(root) + 1)
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_text("".join(f"{json.dumps(action, separators=(',', ':'))}\n" for action in actions))
+
+
+def committed(root, kind, version=None):
+    """The actions of one kind in a commit, by default the latest."""
+    file = commit_file(root, latest_version(root) if version is None else version)
+    lines = map(json.loads, file.read_text().splitlines())
+    return [line[kind] for line in lines if kind in line]
+
+
+def delete_log_before(root, version):
+    for file in (root / "_delta_log").glob("0*"):
+        if int(file.name[:20]) < version or file.suffix == ".crc":
+            file.unlink()
+
+
+def checkpoint_actions(root, version):
+    """Each kind's actions in a version's checkpoint files and sidecars, read with pyarrow alone."""
+    log, actions = root / "_delta_log", {}
+    files = sorted(log.glob(f"{version:020}.checkpoint*"))
+    classic = log / f"{version:020}.checkpoint.parquet"
+    pending = [file for file in files if file != classic] or files
+    while pending:
+        file = pending.pop()
+        if file.suffix == ".json":
+            lines = map(json.loads, file.read_text().splitlines())
+        else:
+            table = pq.read_table(file, coerce_int96_timestamp_unit="us")
+            lines = table.to_pylist(maps_as_pydicts="strict")
+        for line in lines:
+            for kind, action in without_nulls(line).items():
+                actions.setdefault(kind, []).append(action)
+                if kind == "sidecar":
+                    pending.append(log / "_sidecars" / action["path"])
+    return {kind: sorted(each, key=_identity) for kind, each in actions.items()}
+
+
+def _identity(action):
+    vector = action.get("deletionVector", {})
+    names = [action.get(key, "") for key in ("path", "appId", "domain")]
+    return names, vector.get("pathOrInlineDv", ""), vector.get("offset", 0)
+
+
+def without_nulls(value):
+    if not isinstance(value, dict):
+        return value
+    return {
+        key: each if key == "partitionValues" else without_nulls(each)
+        for key, each in value.items()
+        if each is not None
+    }
+
+
+def last_checkpoint(root):
+    return json.loads((root / "_delta_log/_last_checkpoint").read_text())
+
+
+def read_arrow(root, where="true"):
+    query = deltalake.QueryBuilder().register("t", deltalake.DeltaTable(root))
+    return pa.table(query.execute(f"SELECT * FROM t WHERE {where}").read_all())
+
+
+def read_rows(root, where="true"):
+    return sorted(read_arrow(root, where).to_pylist(), key=repr)
+
+
+def files_in(root):
+    return {file: file.read_bytes() for file in root.rglob("*") if file.is_file()}
+
+
+def copy_table(source, target):
+    shutil.copytree(source, target, copy_function=shutil.copyfile)
+    for folder in (target, *target.rglob("*/")):
+        folder.chmod(0o755)
+    return target
