@@ -60,7 +60,8 @@ def finish(state: Vector, length: Vector | np.uint32) -> Vector:
     state = state ^ length
     state = (state ^ (state >> 16)) * np.uint32(0x85EBCA6B)
     state = (state ^ (state >> 13)) * np.uint32(0xC2B2AE35)
-    return state ^ (state >> 16)
+    hashes: Vector = state ^ (state >> 16)
+    return hashes
 
 
 def _scramble(word: Vector) -> Vector:

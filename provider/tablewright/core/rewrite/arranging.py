@@ -1,0 +1,93 @@
+"""Bringing a group's rows into partitions, and into order within them."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from tablewright.core.errors import InvalidArgumentError
+from tablewright.core.rewrite import zorder
+from tablewright.core.rewrite.keys import Clustering, Key, comparable, same
+from tablewright.core.rewrite.sorting import SortKey, Workspace, sorted_batches
+from tablewright.core.schema.arrow import arrow_schema, values_of
+from tablewright.core.schema.types import FLOATING, Field
+from tablewright.core.schema.values import Value
+
+PartitionValues: TypeAlias = tuple[Value | None, ...]
+
+
+class Arrangement:
+    """`with_keys` runs on the workers, and `partitions` on what they made."""
+
+    def __init__(
+        self, fields: Sequence[Field], partition_by: Sequence[Key], clustering: Clustering
+    ) -> None:
+        if clustering.zorder and len(clustering.keys) > zorder.MAX_COLUMNS:
+            raise InvalidArgumentError(f"zorder takes at most {zorder.MAX_COLUMNS} columns.")
+        self._fields = fields
+        self._schema = arrow_schema(fields)
+        self._partition_by = partition_by
+        self._clustering = clustering
+        self._computed: list[Key] = []
+        self._partition_keys = [self._sort_key(key) for key in partition_by]
+        self._order_keys = [self._sort_key(key) for key in clustering.keys]
+        self._sorts = bool(self._partition_keys or self._order_keys)
+
+    def _sort_key(self, key: Key) -> SortKey:
+        """Columns are named by position here, since Arrow reads a dot in a name as nesting."""
+        if len(key.path) == 1 and not key.transform and key.path[0].type not in FLOATING:
+            position = [field.id for field in self._fields].index(key.path[0].id)
+        else:
+            position = len(self._fields) + len(self._computed)
+            self._computed.append(key)
+        direction = "descending" if key.descending else "ascending"
+        return str(position), direction, "at_start" if key.nulls_first else "at_end"
+
+    def with_keys(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        """The output columns, which come first in `batch`, and the keys that sorting needs."""
+        if batch.num_columns > len(self._fields):
+            batch = batch.select(range(len(self._fields)))
+        if not self._sorts:
+            return batch
+        keys = [comparable(key.values(batch, self._fields)) for key in self._computed]
+        columns = [*batch.columns, *keys]
+        return pa.RecordBatch.from_arrays(columns, [*map(str, range(len(columns)))])
+
+    def partitions(
+        self, batches: Iterable[pa.RecordBatch], workspace: Workspace
+    ) -> Iterator[tuple[PartitionValues | None, pa.RecordBatch]]:
+        """Batches of output columns. The first of each partition comes with its values."""
+        if not self._sorts:
+            for index, batch in enumerate(batches):
+                yield None if index else (), batch
+            return
+        order_keys = self._order_keys
+        if self._clustering.zorder:
+            columns = list(dict.fromkeys(name for name, _, _ in order_keys))
+            batches = zorder.with_z_values(batches, columns, workspace)
+            order_keys = [(zorder.Z_COLUMN, "ascending", "at_start")]
+        current: list[Value | None] | None = None
+        for batch in sorted_batches(batches, [*self._partition_keys, *order_keys], workspace):
+            rows = pa.RecordBatch.from_arrays(
+                batch.columns[: len(self._fields)], schema=self._schema
+            )
+            keys = [batch.column(name) for name, _, _ in self._partition_keys]
+            for start, end in itertools.pairwise(_run_edges(keys, rows.num_rows)):
+                identity = [values_of(key.slice(start, 1))[0] for key in keys]
+                part = rows.slice(start, end - start)
+                yield None if identity == current else self._values_of(part.slice(0, 1)), part
+                current = identity
+
+    def _values_of(self, row: pa.RecordBatch) -> PartitionValues:
+        return tuple(values_of(key.values(row, self._fields))[0] for key in self._partition_by)
+
+
+def _run_edges(sorted_keys: Sequence[pa.Array], rows: int) -> list[int]:
+    changes = np.zeros(rows - 1, bool)
+    for key in sorted_keys:
+        changes |= ~same(key[1:], key[:-1]).to_numpy(zero_copy_only=False)
+    return [0, *(np.flatnonzero(changes) + 1).tolist(), rows]

@@ -1,0 +1,231 @@
+"""Avro container files, block by block, so that records can be copied without decoding them.
+
+https://avro.apache.org/docs/current/specification/#object-container-files
+"""
+
+from __future__ import annotations
+
+import bz2
+import io
+import json
+import lzma
+import os
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, BinaryIO
+
+import fastavro
+from fastavro.schema import SchemaParseException, UnknownType
+
+from tablewright.core.errors import CorruptTableError, TablewrightError, UnsupportedFeatureError
+from tablewright.core.quantities import GIB, KIB
+
+# Writers start a new block every 64 KiB or so; only one enormous record could come near this.
+MAX_BLOCK_SIZE = GIB
+
+_MAGIC = b"Obj\x01"
+_SYNC_LENGTH = 16
+_BLOCK_SIZE = 256 * KIB
+_HEADER = fastavro.parse_schema({"type": "map", "values": "bytes"})
+_DAMAGE = (
+    ValueError,
+    LookupError,
+    TypeError,
+    AttributeError,
+    EOFError,
+    OverflowError,
+    RecursionError,
+    StopIteration,
+    zlib.error,
+    lzma.LZMAError,
+    SchemaParseException,
+    UnknownType,
+)
+
+
+@contextmanager
+def decoding(location: str) -> Iterator[None]:
+    """Whatever damaged bytes make a decoder raise becomes one error that names the file."""
+    try:
+        yield
+    except TablewrightError:
+        raise
+    except _DAMAGE as error:
+        cause = str(error) or "it ends early"
+        raise CorruptTableError(f"{location} is not a valid Avro file: {cause}.") from error
+
+
+class AvroReader:
+    def __init__(self, stream: BinaryIO) -> None:
+        self._stream = stream
+        if stream.read(len(_MAGIC)) != _MAGIC:
+            raise ValueError("it does not start as one")
+        header: Any = fastavro.schemaless_reader(stream, _HEADER)
+        self.metadata: Mapping[str, bytes] = header
+        self.schema = json.loads(header["avro.schema"])
+        self._sync = self._read(_SYNC_LENGTH)
+
+    def blocks(self) -> Iterator[tuple[int, bytes]]:
+        """The number of records in each block, and their bytes."""
+        codec = self.metadata.get("avro.codec", b"null").decode()
+        while self._stream.read(1):
+            self._stream.seek(-1, io.SEEK_CUR)
+            count: Any = fastavro.schemaless_reader(self._stream, "long")
+            length: Any = fastavro.schemaless_reader(self._stream, "long")
+            data = self._read(length)
+            if count < 0 or self._read(_SYNC_LENGTH) != self._sync:
+                raise ValueError("a block does not end where it says")
+            yield count, _decompress(codec, data)
+
+    def records(self, parsed_schema: Any) -> Iterator[Any]:
+        for count, data in self.blocks():
+            block = io.BytesIO(data)
+            yield from (fastavro.schemaless_reader(block, parsed_schema) for _ in range(count))
+            check_consumed(block.tell(), data)
+
+    def _read(self, length: int) -> bytes:
+        if not 0 <= length <= MAX_BLOCK_SIZE or len(data := self._stream.read(length)) < length:
+            raise ValueError("it ends early")
+        return data
+
+
+def check_consumed(position: int, block: bytes) -> None:
+    if position != len(block):
+        raise ValueError("a block holds more than its records")
+
+
+def _decompress(codec: str, data: bytes) -> bytes:
+    match codec:
+        case "null":
+            return data
+        case "deflate":
+            inflater = zlib.decompressobj(-zlib.MAX_WBITS)
+            block = inflater.decompress(data, MAX_BLOCK_SIZE)
+            if not inflater.eof:
+                raise ValueError("a block is cut short, or is over 1 GiB")
+            return block
+        case "xz":
+            return lzma.LZMADecompressor().decompress(data, MAX_BLOCK_SIZE)
+        case "bzip2" | "snappy" | "zstandard":
+            try:
+                return _decompress_raising_os_error(codec, data)
+            except OSError as error:
+                raise ValueError(str(error)) from error
+    raise UnsupportedFeatureError(f"The Avro codec '{codec}' is not supported.")
+
+
+def _decompress_raising_os_error(codec: str, data: bytes) -> bytes:
+    import pyarrow as pa
+
+    if codec == "bzip2":
+        return bz2.BZ2Decompressor().decompress(data, MAX_BLOCK_SIZE)
+    if codec == "zstandard":
+        stream = pa.CompressedInputStream(pa.BufferReader(data), "zstd")
+        return bytes(stream.read())
+    # Snappy starts with the length as a varint, and Avro appends a checksum.
+    length = 0
+    for at, byte in enumerate(data[:5]):
+        length |= (byte & 127) << 7 * at
+        if byte < 128:
+            break
+    block = bytes(pa.decompress(data[:-4], min(length, MAX_BLOCK_SIZE), "snappy"))
+    if zlib.crc32(block) != int.from_bytes(data[-4:], "big"):
+        raise ValueError("a block fails its checksum")
+    return block
+
+
+class AvroWriter:
+    """Builds a file in memory from encoded records, with deflate, which every reader has."""
+
+    def __init__(self, schema: Mapping[str, Any], metadata: Mapping[str, str]) -> None:
+        header = {**metadata, "avro.schema": json.dumps(schema), "avro.codec": "deflate"}
+        self._sync = os.urandom(_SYNC_LENGTH)
+        self._file = io.BytesIO()
+        self._file.write(_MAGIC)
+        fastavro.schemaless_writer(self._file, _HEADER, {k: v.encode() for k, v in header.items()})
+        self._file.write(self._sync)
+        self._records: list[bytes] = []
+        self._pending = 0
+
+    @property
+    def size(self) -> int:
+        """So far, without the block that is being filled."""
+        return self._file.tell()
+
+    def append(self, record: bytes) -> None:
+        self._records.append(record)
+        self._pending += len(record)
+        if self._pending >= _BLOCK_SIZE:
+            self._flush()
+
+    def finish(self) -> bytes:
+        self._flush()
+        return self._file.getvalue()
+
+    def _flush(self) -> None:
+        if self._records:
+            block = zlib.compress(b"".join(self._records), wbits=-zlib.MAX_WBITS)
+            fastavro.schemaless_writer(self._file, "long", len(self._records))
+            fastavro.schemaless_writer(self._file, "bytes", block)
+            self._file.write(self._sync)
+            self._records, self._pending = [], 0
+
+
+def encode_record(parsed_schema: Any, record: object) -> bytes:
+    output = io.BytesIO()
+    fastavro.schemaless_writer(output, parsed_schema, record)
+    return output.getvalue()
+
+
+def resolved(schema: Any, named: dict[str, Any] | None = None) -> Any:
+    """The schema with each reference to a named type replaced by its definition."""
+    named = {} if named is None else named
+    if isinstance(schema, str):
+        return named.get(schema.rpartition(".")[2], schema)
+    if isinstance(schema, list):
+        return [resolved(branch, named) for branch in schema]
+    copy = dict(schema)
+    if "fields" in copy:
+        copy["fields"] = [{**f, "type": resolved(f["type"], named)} for f in copy["fields"]]
+    for key in copy.keys() & {"items", "values"}:
+        copy[key] = resolved(copy[key], named)
+    if "name" in copy:
+        named[copy["name"].rpartition(".")[2]] = copy
+    return copy
+
+
+def parse_plain(schema: Any, names: Mapping[int, str] | None = None) -> Any:
+    """For fastavro, a `resolved` schema without logical types: it would read times as local ones.
+
+    `names` renames record fields by their field id.
+    """
+    serial = iter(range(2**31))
+
+    def plain(node: Any) -> Any:
+        if isinstance(node, str):
+            return node
+        if isinstance(node, list):
+            return [plain(branch) for branch in node]
+        kept = {key: node[key] for key in ("type", "size", "symbols") if key in node}
+        kept |= {key: plain(node[key]) for key in ("items", "values") if key in node}
+        if "name" in node:
+            kept["name"] = f"type{next(serial)}"
+        if "fields" in node:
+            kept["fields"] = [
+                {"name": (names or {}).get(f.get("field-id"), f["name"]), "type": plain(f["type"])}
+                for f in node["fields"]
+            ]
+        return kept if len(kept) > 1 else plain(kept["type"])
+
+    return fastavro.parse_schema(plain(schema))
+
+
+def without_null(schema: Any) -> Any:
+    """The type inside an optional one."""
+    if not isinstance(schema, list):
+        return schema
+    branches = [branch for branch in schema if branch != "null"]
+    if len(branches) > 1:
+        raise UnsupportedFeatureError("Avro unions of several types are not supported.")
+    return branches[0] if branches else "null"

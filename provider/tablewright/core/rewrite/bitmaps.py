@@ -1,0 +1,38 @@
+"""Deletion vectors. Iceberg took its framing from Delta, so one decoder serves both."""
+
+from __future__ import annotations
+
+import zlib
+
+import numpy as np
+from pyroaring import BitMap64
+
+from tablewright.core.rewrite.buffers import Vector
+
+_MAGIC = bytes.fromhex("d1d33964")
+
+
+def unframe(blob: bytes) -> bytes:
+    """What lies between a big-endian length and a CRC-32. Raises `ValueError` if damaged."""
+    if len(blob) < 8 or int.from_bytes(blob[:4], "big") != len(blob) - 8:
+        raise ValueError("its length is not the recorded one")
+    if zlib.crc32(blob[4:-4]) != int.from_bytes(blob[-4:], "big"):
+        raise ValueError("it fails its checksum")
+    return blob[4:-4]
+
+
+def decode_positions(data: bytes, cardinality: int) -> Vector:
+    """The sorted positions in a magic number and a portable 64-bit Roaring bitmap."""
+    if not data.startswith(_MAGIC):
+        raise ValueError("it is not a portable Roaring bitmap")
+    try:
+        bitmap = BitMap64.deserialize(data[len(_MAGIC) :])
+    except (ValueError, IndexError):
+        raise ValueError("its bitmap is damaged") from None
+    if len(bitmap) != cardinality:
+        raise ValueError(f"it holds {len(bitmap)} positions, not the recorded {cardinality}")
+    return positions_of(bitmap)
+
+
+def positions_of(bitmap: BitMap64) -> Vector:
+    return np.frombuffer(bitmap.to_array(), np.int64)

@@ -1,0 +1,246 @@
+"""The rewrite pipeline: read and filter, arrange, encode, write.
+
+Worker threads read files and encode row groups. The caller's thread passes rows between them in
+order, and alone writes to storage. One group flows into the next, so that neither a single huge
+group nor thousands of tiny ones leave a core idle.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+
+from tablewright.core.control import RunControl
+from tablewright.core.errors import CorruptTableError
+from tablewright.core.options.compact import CompactOptions
+from tablewright.core.quantities import KIB, MIB
+from tablewright.core.rewrite.arranging import Arrangement, PartitionValues
+from tablewright.core.rewrite.keys import Clustering, Key
+from tablewright.core.rewrite.output_files import OutputFile, RollingWriter
+from tablewright.core.rewrite.packing import FileSizes
+from tablewright.core.rewrite.parquet.encoder import (
+    EncodedRowGroup,
+    ParquetSettings,
+    encode_row_group,
+)
+from tablewright.core.rewrite.reading import FileReader, InputFile, RowCounts
+from tablewright.core.rewrite.sorting import Workspace
+from tablewright.core.rewrite.stored_rows import rows_in
+from tablewright.core.rewrite.threads import chain_ahead, map_ahead, thread_pool, usable_cores
+from tablewright.core.storage.files import Storage
+
+_MEMORY_PER_WORKER = 32 * MIB
+_MIN_ROW_GROUP_SIZE = 4 * KIB
+# Files are made of at least this many row groups, so that they can end near the target.
+_ROW_GROUPS_PER_FILE = 4
+# Keeps each column of what is sorted or encoded at once clear of Arrow's 2 GiB offsets.
+_MAX_HELD_BYTES = 512 * MIB
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    """One group of files. `reader.fields` start with the output's; later ones serve deletes.
+
+    Without `partition_by`, all rows belong to one partition, which the caller knows.
+    """
+
+    inputs: Sequence[InputFile]
+    reader: FileReader
+    new_location: Callable[[PartitionValues], str]
+    partition_by: tuple[Key, ...] = ()
+    clustering: Clustering = field(default_factory=Clustering)
+
+
+@dataclass(frozen=True)
+class JobOutput:
+    """`index` is the job's position among those given."""
+
+    index: int
+    files: tuple[OutputFile, ...]
+    rows_read: int
+    rows_deleted: int
+
+
+@dataclass(eq=False)
+class _Running:
+    index: int
+    writer: RollingWriter
+    arrangement: Arrangement
+    counts: list[RowCounts]
+
+
+@dataclass(frozen=True)
+class _Chunk:
+    """About one row group of one partition. One without rows marks the end of its job."""
+
+    job: _Running
+    partition: PartitionValues = ()
+    rows: pa.Table | None = None
+    ends_partition: bool = False
+
+
+def rewrite(
+    jobs: Iterable[Job],
+    storage: Storage,
+    parquet: ParquetSettings,
+    sizes: FileSizes,
+    options: CompactOptions,
+    control: RunControl,
+) -> Generator[JobOutput, None, None]:
+    """Each job's files, in order. Those of a job that did not finish are removed."""
+    return _Pipeline(storage, parquet, sizes, options, control).run(jobs)
+
+
+def write_rows(
+    rows: pa.Table, storage: Storage, parquet: ParquetSettings, location: str
+) -> OutputFile:
+    """One small file, of rows that are in memory already."""
+    writer = RollingWriter(storage, FileSizes(0, 0, 0), lambda _: location)
+    writer.append((), encode_row_group(rows, parquet), last=True)
+    return writer.files[0]
+
+
+class _Pipeline:
+    def __init__(
+        self,
+        storage: Storage,
+        parquet: ParquetSettings,
+        sizes: FileSizes,
+        options: CompactOptions,
+        control: RunControl,
+    ) -> None:
+        self._storage = storage
+        self._parquet = parquet
+        self._sizes = sizes
+        self._control = control
+        memory = options.memory_limit
+        affordable = max(1, memory // _MEMORY_PER_WORKER - 1)
+        self._workers = options.max_workers or min(usable_cores(), affordable)
+        self._read_window = 4 * self._workers
+        self._batch_bytes = min(8 * MIB, memory // 8 // self._read_window)
+        self._max_chunk_bytes = min(_MAX_HELD_BYTES, memory // 2 // (self._workers + 2))
+        self._workspace = Workspace(
+            min(_MAX_HELD_BYTES, memory // 3), options.spill_directory, control
+        )
+        self._row_group_size = max(
+            _MIN_ROW_GROUP_SIZE, min(parquet.row_group_size, sizes.target // _ROW_GROUPS_PER_FILE)
+        )
+        self._chunk_bytes = min(self._max_chunk_bytes, 16 * self._row_group_size)
+
+    def run(self, jobs: Iterable[Job]) -> Generator[JobOutput, None, None]:
+        with thread_pool(self._workers) as pool:
+            batches = chain_ahead(
+                pool,
+                self._streams(jobs),
+                lambda item: item[1].get_total_buffer_size() if item[1] else 0,
+                self._batch_bytes,
+                self._read_window,
+            )
+            encoded = map_ahead(pool, self._encode, self._chunks(batches), self._workers + 1)
+            writing: RollingWriter | None = None
+            try:
+                for chunk, row_groups in encoded:
+                    self._control.check()
+                    writing = chunk.job.writer
+                    for row_group in row_groups:
+                        last = chunk.ends_partition and row_group is row_groups[-1]
+                        writing.append(chunk.partition, row_group, last=last)
+                    if not row_groups:
+                        output = _checked_output(chunk.job)
+                        writing = None
+                        yield output
+            except BaseException as error:
+                if writing:
+                    writing.abandon(error)
+                raise
+
+    def _streams(
+        self, jobs: Iterable[Job]
+    ) -> Iterator[Iterator[tuple[_Running, pa.RecordBatch | None]]]:
+        for index, job in enumerate(jobs):
+            running = _Running(
+                index,
+                RollingWriter(self._storage, self._sizes, job.new_location),
+                Arrangement(self._parquet.fields, job.partition_by, job.clustering),
+                [RowCounts() for _ in job.inputs],
+            )
+            # A job whose rows are all deleted still has to come out at the other end.
+            yield iter([(running, None)])
+            for file, counts in zip(job.inputs, running.counts, strict=True):
+                yield self._read(running, job.reader, file, counts)
+
+    def _read(
+        self, job: _Running, reader: FileReader, file: InputFile, counts: RowCounts
+    ) -> Iterator[tuple[_Running, pa.RecordBatch]]:
+        for batch in reader.live_rows(file, self._batch_bytes, counts):
+            yield job, job.arrangement.with_keys(batch)
+
+    def _chunks(
+        self, batches: Iterable[tuple[_Running, pa.RecordBatch | None]]
+    ) -> Iterator[_Chunk]:
+        for job, items in itertools.groupby(batches, key=lambda item: item[0]):
+            rows = self._until_cancelled(batch for _, batch in items if batch is not None)
+            yield from self._cut(job, job.arrangement.partitions(rows, self._workspace))
+            yield _Chunk(job)
+
+    def _until_cancelled(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            self._control.check()
+            yield batch
+
+    def _cut(
+        self, job: _Running, parts: Iterable[tuple[PartitionValues | None, pa.RecordBatch]]
+    ) -> Iterator[_Chunk]:
+        partition: PartitionValues = ()
+        held: list[pa.RecordBatch] = []
+        held_bytes = 0
+        for new_partition, batch in parts:
+            if new_partition is not None:
+                if held:
+                    yield _Chunk(job, partition, pa.Table.from_batches(held), ends_partition=True)
+                partition, held, held_bytes = new_partition, [], 0
+            while batch.num_rows:
+                if held and held_bytes >= 0.95 * self._chunk_bytes:
+                    yield _Chunk(job, partition, pa.Table.from_batches(held))
+                    held, held_bytes = [], 0
+                rows = rows_in(self._chunk_bytes - held_bytes, batch)
+                held.append(batch.slice(0, rows))
+                held_bytes += held[-1].nbytes
+                batch = batch.slice(held[-1].num_rows)
+        if held:
+            yield _Chunk(job, partition, pa.Table.from_batches(held), ends_partition=True)
+
+    def _encode(self, chunk: _Chunk) -> tuple[_Chunk, list[EncodedRowGroup]]:
+        row_groups = [] if chunk.rows is None else self._row_groups(chunk.rows)
+        return _Chunk(chunk.job, chunk.partition, None, chunk.ends_partition), row_groups
+
+    def _row_groups(self, rows: pa.Table) -> list[EncodedRowGroup]:
+        """How well rows compress is learnt as they come; a chunk that proves too large is split."""
+        encoded = encode_row_group(rows, self._parquet)
+        fullness = (
+            sum(len(chunk.pages) for chunk in encoded.row_group.chunks) / self._row_group_size
+        )
+        if fullness > 1 / 16:
+            self._chunk_bytes = min(self._max_chunk_bytes, int(0.9 * rows.nbytes / fullness) + 1)
+        elif rows.nbytes >= 0.9 * self._chunk_bytes:
+            self._chunk_bytes = min(self._max_chunk_bytes, 8 * self._chunk_bytes)
+        if fullness <= 1.1 or rows.num_rows == 1:
+            return [encoded]
+        step = -(-rows.num_rows // (int(fullness) + 1))
+        parts = (rows.slice(start, step) for start in range(0, rows.num_rows, step))
+        return [row_group for part in parts for row_group in self._row_groups(part)]
+
+
+def _checked_output(job: _Running) -> JobOutput:
+    read = sum(counts.read for counts in job.counts)
+    deleted = sum(counts.deleted for counts in job.counts)
+    written = sum(file.record_count for file in job.writer.files)
+    if written != read - deleted:
+        raise CorruptTableError(
+            f"A rewrite read {read} rows, of which {deleted} were deleted, but wrote {written}; "
+            "its files were not committed."
+        )
+    return JobOutput(job.index, tuple(job.writer.files), read, deleted)

@@ -1,0 +1,118 @@
+"""Which files to rewrite, and together with which. The rules are those of Spark's bin-packing."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from tablewright.core.errors import InvalidArgumentError
+from tablewright.core.options.compact import CompactOptions
+from tablewright.core.quantities import MIB, format_size
+
+DEFAULT_TARGET_FILE_SIZE = 512 * MIB
+
+File = TypeVar("File")
+
+
+@dataclass(frozen=True)
+class FileSizes:
+    minimum: int
+    target: int
+    maximum: int
+
+    @classmethod
+    def of(cls, options: CompactOptions, table_target: int) -> FileSizes:
+        target = options.target_file_size or table_target
+        minimum = target * 3 // 4 if options.min_file_size is None else options.min_file_size
+        maximum = options.max_file_size or target * 9 // 5
+        if not minimum <= target <= maximum:
+            raise InvalidArgumentError(
+                f"The target file size, {format_size(target)}, must lie between min_file_size, "
+                f"{format_size(minimum)}, and max_file_size, {format_size(maximum)}."
+            )
+        return cls(minimum, target, maximum)
+
+    def accepts(self, size: int) -> bool:
+        return self.minimum <= size <= self.maximum
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate(Generic[File]):
+    """Only files with an equal `partition` are packed together.
+
+    One that is `due` is worth rewriting even alone and at the right size, as when many of its
+    rows are deleted.
+    """
+
+    file: File
+    partition: Hashable
+    size: int
+    due: bool = False
+
+
+def has_many_deletes(
+    options: CompactOptions, delete_files: int, deleted_rows: int, rows: int | None
+) -> bool:
+    """`deleted_rows` counts those that metadata alone proves to be this file's."""
+    threshold = options.delete_file_threshold
+    if threshold is not None and delete_files >= threshold:
+        return True
+    return bool(rows and deleted_rows / rows >= options.delete_ratio_threshold)
+
+
+def pack(
+    candidates: Iterable[Candidate[File]], sizes: FileSizes, options: CompactOptions
+) -> list[list[File]]:
+    """The groups to rewrite, in the order to rewrite them. Files keep their order in a group."""
+    partitions: dict[Hashable, list[Candidate[File]]] = defaultdict(list)
+    for candidate in candidates:
+        if options.rewrite_all or candidate.due or not sizes.accepts(candidate.size):
+            partitions[candidate.partition].append(candidate)
+    capacity = min(options.max_file_group_size, options.max_bytes or options.max_file_group_size)
+    groups = [
+        group
+        for files in partitions.values()
+        for group in _bins(files, capacity)
+        if _is_worthwhile(group, sizes, options)
+    ]
+    if options.rewrite_job_order != "none":
+        measure, direction = options.rewrite_job_order.split("-")
+        groups.sort(key=len if measure == "files" else _size, reverse=direction == "desc")
+    return [[candidate.file for candidate in group] for group in _within(groups, options.max_bytes)]
+
+
+def _size(group: Sequence[Candidate[File]]) -> int:
+    return sum(candidate.size for candidate in group)
+
+
+def _bins(files: Iterable[Candidate[File]], capacity: int) -> Iterator[list[Candidate[File]]]:
+    group: list[Candidate[File]] = []
+    size = 0
+    for candidate in files:
+        if group and size + candidate.size > capacity:
+            yield group
+            group, size = [], 0
+        group.append(candidate)
+        size += candidate.size
+    yield group
+
+
+def _is_worthwhile(
+    group: Sequence[Candidate[File]], sizes: FileSizes, options: CompactOptions
+) -> bool:
+    size = _size(group)
+    if options.rewrite_all or size > sizes.maximum or any(candidate.due for candidate in group):
+        return True
+    return len(group) > 1 and (len(group) >= options.min_input_files or size > sizes.target)
+
+
+def _within(
+    groups: Iterable[list[Candidate[File]]], max_bytes: int | None
+) -> Iterator[list[Candidate[File]]]:
+    spent = 0
+    for group in groups:
+        if max_bytes is None or spent + _size(group) <= max_bytes:
+            spent += _size(group)
+            yield group

@@ -1,0 +1,209 @@
+"""Rows in, one row group out, in memory: any number of threads can work on one file."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from tablewright.core.errors import CorruptTableError, UnsupportedFeatureError
+from tablewright.core.quantities import MIB
+from tablewright.core.rewrite.columns import column_at
+from tablewright.core.rewrite.parquet.column_statistics import chunk_statistics, drop_bounds
+from tablewright.core.rewrite.parquet.footer import (
+    FileField,
+    GroupField,
+    RowGroup,
+    SchemaField,
+    lift_row_group,
+    read_footer,
+)
+from tablewright.core.rewrite.parquet.thrift import STRUCT, Struct, value_of
+from tablewright.core.rewrite.statistics import ColumnStatistics
+from tablewright.core.schema.arrow import FIELD_ID_KEY, arrow_type
+from tablewright.core.schema.types import (
+    FLOATING,
+    Field,
+    FieldPath,
+    ListType,
+    MapType,
+    Primitive,
+    StructType,
+    children,
+    is_nested,
+    is_repeated,
+    walk,
+)
+
+_CODECS = {"uncompressed": "none", "lz4_raw": "lz4"} | {
+    name: name for name in ("none", "snappy", "gzip", "brotli", "zstd")
+}
+_UUID_ANNOTATION: Struct = {14: (STRUCT, {})}
+_CARDINALITY_SAMPLE = 8192
+
+
+@dataclass(frozen=True)
+class BloomFilter:
+    false_positive_rate: float
+    max_bytes: int
+    distinct_values: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ParquetSettings:
+    """Columns are named by field id. The ids in `unnumbered` are not written to the file."""
+
+    fields: tuple[Field, ...]
+    unnumbered: frozenset[int] = frozenset()
+    codec: str = "zstd"
+    level: int | None = None
+    row_group_size: int = 128 * MIB
+    page_size: int = MIB
+    page_rows: int = 20_000
+    dictionary_size: int = 2 * MIB
+    dictionaries: Mapping[int, bool] = field(default_factory=dict)
+    bloom_filters: Mapping[int, BloomFilter] = field(default_factory=dict)
+    footer_properties: Mapping[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.codec.lower() not in _CODECS:
+            raise UnsupportedFeatureError(
+                f"The table's Parquet codec, {self.codec}, cannot be written; "
+                f"the codecs that can are {', '.join(sorted(_CODECS))}."
+            )
+
+    @cached_property
+    def leaves(self) -> tuple[FieldPath, ...]:
+        """In the order of a row group's column chunks."""
+        return tuple(p for p in walk(StructType(self.fields)) if not is_nested(p[-1].type))
+
+    @cached_property
+    def arrow_schema(self) -> pa.Schema:
+        return pa.schema([self._numbered(column) for column in self.fields])
+
+    def _numbered(self, column: Field) -> pa.Field:
+        members = [self._numbered(child) for child in children(column.type)]
+        match column.type:
+            case StructType():
+                type_ = pa.struct(members)
+            case ListType():
+                type_ = pa.list_(*members)
+            case MapType():
+                type_ = pa.map_(*members)
+            case _:
+                type_ = arrow_type(column.type)
+        ids = None if column.id in self.unnumbered else {FIELD_ID_KEY: str(column.id)}
+        return pa.field(column.name, type_, not column.required, ids)
+
+
+@dataclass(frozen=True)
+class EncodedRowGroup:
+    """`footer` is that of a file with the row group's schema; `statistics` go by field id."""
+
+    row_group: RowGroup
+    footer: Struct
+    statistics: Mapping[int, ColumnStatistics]
+
+
+def encode_row_group(rows: pa.Table, settings: ParquetSettings) -> EncodedRowGroup:
+    data = memoryview(_one_group_file(rows, settings)).cast("B")
+    footer = read_footer(data)
+    _annotate_uuids(footer, settings)
+    (metadata,) = value_of(footer, FileField.ROW_GROUPS)
+    statistics = {}
+    for path, chunk in zip(settings.leaves, value_of(metadata, GroupField.COLUMNS), strict=True):
+        nans = _count_nans(rows, settings, path)
+        statistics[path[-1].id] = chunk_statistics(chunk, path[-1].type, nans)
+        if nans:
+            drop_bounds(chunk)
+    row_group = lift_row_group(metadata, lambda offset, length: data[offset : offset + length])
+    return EncodedRowGroup(row_group, footer, statistics)
+
+
+def _one_group_file(rows: pa.Table, settings: ParquetSettings) -> pa.Buffer:
+    sink = pa.BufferOutputStream()
+    codec = _CODECS[settings.codec.lower()]
+    # Arrow's own defaults differ from Java's, with which the tables' other files are written.
+    default_level = {"zstd": 3, "gzip": 6, "brotli": 1}.get(codec)
+    try:
+        with pq.ParquetWriter(
+            sink,
+            settings.arrow_schema,
+            compression=codec,
+            compression_level=(settings.level or default_level) if default_level else None,
+            use_dictionary=_dictionary_columns(rows, settings),
+            dictionary_pagesize_limit=settings.dictionary_size,
+            # Spark's vectorised Iceberg reader does not take every kind of v2 page.
+            data_page_version="1.0",
+            data_page_size=settings.page_size,
+            max_rows_per_page=settings.page_rows,
+            write_page_index=True,
+            store_decimal_as_integer=True,
+            store_schema=False,
+            bloom_filter_options=_bloom_filter_options(rows, settings) or None,
+        ) as writer:
+            writer.write_table(rows, row_group_size=rows.num_rows)
+            if settings.footer_properties:
+                writer.add_key_value_metadata(dict(settings.footer_properties))
+    except pa.ArrowInvalid as error:
+        raise CorruptTableError(f"Rows do not fit the table's schema: {error}.") from error
+    return sink.getvalue()
+
+
+def _parquet_path(path: FieldPath) -> str:
+    wrappers = {ListType: ".list", MapType: ".key_value"}
+    return ".".join(step.name + wrappers.get(type(step.type), "") for step in path)
+
+
+def _dictionary_columns(rows: pa.Table, settings: ParquetSettings) -> list[str]:
+    """A dictionary of mostly distinct values costs time and space, so a sample decides."""
+    stride = max(1, rows.num_rows // _CARDINALITY_SAMPLE)
+    taken = np.zeros(rows.num_rows, bool)
+    taken[::stride] = True
+    sample = rows.filter(pa.array(taken)).combine_chunks().to_batches()[0]
+
+    def repeats(path: FieldPath) -> bool:
+        values = column_at(sample, settings.fields, path)
+        return bool(pc.count_distinct(values).as_py() <= 0.75 * (len(values) - values.null_count))
+
+    return [
+        _parquet_path(path)
+        for path in settings.leaves
+        if settings.dictionaries.get(path[-1].id, True) and repeats(path)
+    ]
+
+
+def _bloom_filter_options(rows: pa.Table, settings: ParquetSettings) -> dict[str, Any]:
+    options = {}
+    for path in settings.leaves:
+        wanted = settings.bloom_filters.get(path[-1].id)
+        if wanted and path[-1].type is not Primitive.BOOLEAN:
+            bits_per_value = -8 / math.log(1 - wanted.false_positive_rate ** (1 / 8))
+            capacity = max(1, int(wanted.max_bytes * 8 / bits_per_value))
+            expected = wanted.distinct_values or (capacity if is_repeated(path) else rows.num_rows)
+            options[_parquet_path(path)] = {
+                "ndv": min(expected, capacity),
+                "fpp": wanted.false_positive_rate,
+            }
+    return options
+
+
+def _annotate_uuids(footer: Struct, settings: ParquetSettings) -> None:
+    elements = (e for e in value_of(footer, FileField.SCHEMA) if SchemaField.TYPE in e)
+    for element, path in zip(elements, settings.leaves, strict=True):
+        if path[-1].type is Primitive.UUID:
+            element[SchemaField.LOGICAL_TYPE] = (STRUCT, _UUID_ANNOTATION)
+
+
+def _count_nans(rows: pa.Table, settings: ParquetSettings, path: FieldPath) -> int | None:
+    if path[-1].type not in FLOATING or is_repeated(path):
+        return None
+    columns = (column_at(batch, settings.fields, path) for batch in rows.to_batches())
+    return sum(int(pc.is_nan(column).true_count) for column in columns)

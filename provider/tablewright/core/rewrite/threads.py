@@ -1,0 +1,72 @@
+"""Running work ahead on a pool while taking the results in order, a bounded number at a time."""
+
+from __future__ import annotations
+
+import itertools
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def usable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+@contextmanager
+def thread_pool(workers: int) -> Iterator[Executor]:
+    """Leaving does not wait for running tasks, which would stretch a timeout. So none may write."""
+    pool = ThreadPoolExecutor(workers, thread_name_prefix="tablewright")
+    try:
+        yield pool
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def map_ahead(
+    pool: Executor, function: Callable[[Item], Result], items: Iterable[Item], window: int
+) -> Iterator[Result]:
+    running: deque[Future[Result]] = deque()
+    for item in items:
+        running.append(pool.submit(function, item))
+        del item
+        while running and (len(running) >= window or running[0].done()):
+            yield running.popleft().result()
+    while running:
+        yield running.popleft().result()
+
+
+def chain_ahead(
+    pool: Executor,
+    streams: Iterable[Iterator[Item]],
+    weigh: Callable[[Item], int],
+    step_weight: int,
+    window: int,
+) -> Iterator[Item]:
+    """Like `itertools.chain`, with the first `window` streams each one step ahead."""
+
+    def advance(stream: Iterator[Item]) -> tuple[list[Item], Iterator[Item] | None]:
+        items, weight = [], 0
+        for item in stream:
+            items.append(item)
+            weight += weigh(item)
+            if weight >= step_weight:
+                return items, stream
+        return items, None
+
+    waiting = iter(streams)
+    running = deque(pool.submit(advance, stream) for stream in itertools.islice(waiting, window))
+    while running:
+        items, unfinished = running.popleft().result()
+        if unfinished is not None:
+            running.appendleft(pool.submit(advance, unfinished))
+        elif (stream := next(waiting, None)) is not None:
+            running.append(pool.submit(advance, stream))
+        yield from items
