@@ -4,18 +4,22 @@ import json
 import shutil
 import time
 import uuid
+import zlib
 from pathlib import Path
 
 import deltalake
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pyroaring import BitMap64
 
 from tablewright.core.control import RunControl
+from tablewright.core.delta.compact import compact as compact_table
 from tablewright.core.delta.create_checkpoint import create_checkpoint
 from tablewright.core.delta.inspect import list_files
 from tablewright.core.delta.migrate import migrate_schema
 from tablewright.core.delta.table import DeltaTable
 from tablewright.core.options.checkpoint import CheckpointOptions
+from tablewright.core.options.compact import CompactOptions
 from tablewright.core.options.migrate import MigrateOptions
 from tablewright.core.schema.migration import load_migration
 from tablewright.core.storage.files import Storage
@@ -30,6 +34,10 @@ def open_table(root, storage=None):
 def checkpoint(root, storage=None, **options):
     table = open_table(root, storage)
     return create_checkpoint(table, CheckpointOptions.parse(options), RunControl())
+
+
+def compact(root, storage=None, **options):
+    return compact_table(open_table(root, storage), CompactOptions.parse(options), RunControl())
 
 
 def migrate(root, *changes, storage=None, **given):
@@ -93,6 +101,20 @@ def add_rows(root, rows, *, parquet=None, **fields):
     pq.write_table(table, file, data_page_version="1.0", **(parquet or {}))
     stats = json.dumps({"numRecords": table.num_rows})
     return add(file.name, **{"size": file.stat().st_size, "stats": stats, **fields})
+
+
+def deletion_vector(root, *positions):
+    """Write a vector to a file of its own, and return its descriptor."""
+    data = (1681511377).to_bytes(4, "little") + BitMap64(positions).serialize()
+    file = root / f"deletion_vector_{uuid.uuid4()}.bin"
+    file.write_bytes(b"\1" + len(data).to_bytes(4) + data + zlib.crc32(data).to_bytes(4))
+    return {
+        "storageType": "p",
+        "pathOrInlineDv": file.as_uri(),
+        "offset": 1,
+        "sizeInBytes": len(data),
+        "cardinality": len(positions),
+    }
 
 
 def commit_file(root, version):

@@ -14,7 +14,7 @@ from tablewright.changes import (
     UpdateColumnDefault,
     UpdateColumnDoc,
 )
-from tablewright.core.errors import InvalidArgumentError, RefusedError
+from tablewright.core.errors import CommitConflictError, InvalidArgumentError, RefusedError
 from tests.support.delta import (
     column,
     commit,
@@ -273,7 +273,14 @@ def test_an_overlapping_try_does_not_repeat_the_changes(events):
     assert latest_version(events) == 1
 
 
-def test_a_concurrent_schema_change_is_kept(events):
-    storage = InterceptedStorage(before=lambda _: migrate(events, AddColumn("theirs", "int")))
+def test_a_concurrent_property_is_kept(events):
+    storage = InterceptedStorage(before=lambda _: migrate(events, set_properties={"a": "b"}))
     assert migrate(events, AddColumn("ours", "int"), storage=storage).version == 2
-    assert read_arrow(events).column_names[-2:] == ["theirs", "ours"]
+    assert deltalake.DeltaTable(events).metadata().configuration["a"] == "b"
+
+
+def test_a_concurrent_schema_change_is_a_conflict(events):
+    storage = InterceptedStorage(before=lambda _: migrate(events, AddColumn("theirs", "int")))
+    with pytest.raises(CommitConflictError, match="changed the schema"):
+        migrate(events, AddColumn("ours", "int"), storage=storage)
+    assert read_arrow(events).column_names[-1] == "theirs"

@@ -75,7 +75,7 @@ def test_the_newest_action_for_each_path_and_vector_wins(tmp_path_factory, commi
         table = open_table(root)
         found = [
             ((file.path, file.deletion_vector and file.deletion_vector.offset), file.size)
-            for file in live_files(table.storage, table.snapshot())
+            for file, _ in live_files(table.storage, table.snapshot())
         ]
     live = [item for item in expected.items() if item[1] is not None]
     assert sorted(found, key=repr) == sorted(live, key=repr)

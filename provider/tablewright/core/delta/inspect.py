@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import pyarrow.compute as pc
 
-from tablewright.core.delta.actions import add_files_of, members
+from tablewright.core.delta.actions import members
 from tablewright.core.delta.features import Operation, require_supported
 from tablewright.core.delta.parsed_stats import record_counts
 from tablewright.core.delta.partitions import partition_value
 from tablewright.core.delta.paths import location_of
-from tablewright.core.delta.replay import replay
+from tablewright.core.delta.replay import live_files, replay
 from tablewright.core.delta.snapshot import Snapshot
 from tablewright.core.delta.table import DeltaTable
 from tablewright.core.results.inspect import ColumnInfo, FileInfo, InspectResult
@@ -59,24 +59,21 @@ def _inspect(table: DeltaTable, snapshot: Snapshot) -> InspectResult:
 def _list_files(table: DeltaTable, snapshot: Snapshot) -> list[FileInfo]:
     require_supported(Operation.INSPECT, snapshot, table.storage, table.location)
     partitioning = {snapshot.schema.name_of(each.id): each for each in snapshot.partition_fields}
-    files: list[FileInfo] = []
-    for adds, _ in replay(table.storage, snapshot):
-        counts = record_counts(members(adds)["stats"]).to_pylist()
-        files += (
-            FileInfo(
-                path=location_of(table.location, add.path),
-                content="data",
-                file_format="parquet",
-                partition={
-                    name: value_to_json(
-                        column.type, partition_value(column, add.partition_values.get(column.name))
-                    )
-                    for name, column in partitioning.items()
-                },
-                record_count=count,
-                file_size=add.size,
-                deleted_records=add.deleted_records,
-            )
-            for add, count in zip(add_files_of(adds), counts, strict=True)
+    files = (
+        FileInfo(
+            path=location_of(table.location, add.path),
+            content="data",
+            file_format="parquet",
+            partition={
+                name: value_to_json(
+                    column.type, partition_value(column, add.partition_values.get(column.name))
+                )
+                for name, column in partitioning.items()
+            },
+            record_count=count,
+            file_size=add.size,
+            deleted_records=add.deleted_records,
         )
+        for add, count in live_files(table.storage, snapshot)
+    )
     return sorted(files, key=lambda file: file.path)

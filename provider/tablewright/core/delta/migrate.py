@@ -13,7 +13,7 @@ from tablewright.core.delta.schema import schema_string
 from tablewright.core.delta.schema_change import NO_DEFAULTS, change_schema
 from tablewright.core.delta.snapshot import Snapshot
 from tablewright.core.delta.table import DeltaTable
-from tablewright.core.errors import InvalidArgumentError
+from tablewright.core.errors import CommitConflictError, InvalidArgumentError
 from tablewright.core.results.migrate import MigrateResult
 from tablewright.core.schema.changes import UpdateColumnDefault
 from tablewright.core.schema.diff import properties_diff, schema_diff
@@ -25,7 +25,7 @@ from tablewright.core.schema.types import Schema, is_nested
 def migrate_schema(
     table: DeltaTable, migration: Migration, dry_run: bool, control: RunControl
 ) -> MigrateResult:
-    """If another writer commits first, the changes are applied afresh to what it left."""
+    """Retried after others' commits, unless a new schema may have given names new meanings."""
     _refuse_iceberg_only(migration)
     planned = table.snapshot()
     result, commit = _prepare(table, planned, migration, dry_run)
@@ -35,6 +35,9 @@ def migrate_schema(
     def prepare(latest: Snapshot) -> Commit | None:
         nonlocal result
         result, commit = _prepare(table, latest, migration, dry_run)
+        names_columns = migration.changes or migration.schema is not None
+        if commit and names_columns and schema_diff(planned.schema, latest.schema):
+            raise CommitConflictError("Another writer changed the schema meanwhile; run again.")
         return commit
 
     version = commit_with_retries(table, planned, prepare, control)

@@ -5,10 +5,8 @@ The log is streamed newest first, so that only the keys from its JSON files are 
 
 from __future__ import annotations
 
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import NamedTuple, TypeVar
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import numpy.typing as npt
@@ -18,12 +16,11 @@ import pyarrow.compute as pc
 from tablewright.core.delta.actions import TEXT, AddFile, add_files_of, members
 from tablewright.core.delta.checkpoint_reader import read_file_actions
 from tablewright.core.delta.json_actions import Block, blocks_newest_first
+from tablewright.core.delta.parsed_stats import record_counts
 from tablewright.core.delta.paths import canonical_paths
 from tablewright.core.delta.snapshot import Snapshot
+from tablewright.core.rewrite.threads import map_ahead, thread_pool
 from tablewright.core.storage.files import Storage
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 _PARSING_THREADS = 2
 
@@ -37,10 +34,12 @@ class FileActions(NamedTuple):
 
 def replay(storage: Storage, snapshot: Snapshot) -> Iterator[FileActions]:
     seen: set[bytes] = set()
-    for batch, rows, keys in _ahead(_parse, blocks_newest_first(storage, snapshot.commits)):
-        fresh = rows[_unseen(keys, seen)]
-        seen.update(keys)
-        yield _select(batch, fresh)
+    blocks = blocks_newest_first(storage, snapshot.commits)
+    with thread_pool(_PARSING_THREADS) as pool:
+        for batch, rows, keys in map_ahead(pool, _parse, blocks, _PARSING_THREADS + 1):
+            fresh = rows[_unseen(keys, seen)]
+            seen.update(keys)
+            yield _select(batch, fresh)
     if snapshot.checkpoint:
         columns = snapshot.physical_schema.struct
         for batch in read_file_actions(storage, snapshot.checkpoint, columns):
@@ -50,9 +49,11 @@ def replay(storage: Storage, snapshot: Snapshot) -> Iterator[FileActions]:
             yield _select(batch, rows)
 
 
-def live_files(storage: Storage, snapshot: Snapshot) -> Iterator[AddFile]:
-    for actions in replay(storage, snapshot):
-        yield from add_files_of(actions.adds)
+def live_files(storage: Storage, snapshot: Snapshot) -> Iterator[tuple[AddFile, int | None]]:
+    """Each with its number of rows before deletions, if its statistics say."""
+    for adds, _ in replay(storage, snapshot):
+        counts = record_counts(members(adds)["stats"]).to_pylist()
+        yield from zip(add_files_of(adds), counts, strict=True)
 
 
 def _parse(block: Block) -> tuple[pa.RecordBatch, npt.NDArray[np.intp], list[bytes]]:
@@ -99,15 +100,3 @@ def _select(batch: pa.RecordBatch, rows: npt.NDArray[np.intp]) -> FileActions:
         adds.filter(pc.and_(adds.is_valid(), pa.array(chosen))),
         removes.filter(pc.and_(removes.is_valid(), pa.array(chosen))),
     )
-
-
-def _ahead(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-    """`map`, in order, a few items ahead of the consumer."""
-    with ThreadPoolExecutor(_PARSING_THREADS) as pool:
-        pending: deque[Future[R]] = deque()
-        for item in items:
-            pending.append(pool.submit(work, item))
-            if len(pending) > _PARSING_THREADS:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()

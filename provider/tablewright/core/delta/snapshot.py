@@ -19,6 +19,7 @@ from tablewright.core.schema.types import Field, Schema
 from tablewright.core.storage.store import StoredFile
 
 MAPPING_MODE = "delta.columnMapping.mode"
+CLUSTERING_DOMAIN = "delta.clustering"
 
 
 @dataclass(frozen=True)
@@ -142,7 +143,7 @@ class Snapshot:
         try:
             return tuple(
                 ids[(names,) if isinstance(names, str) else tuple(names)]
-                for names in self.domain("delta.clustering").get("clusteringColumns") or ()
+                for names in self.domain(CLUSTERING_DOMAIN).get("clusteringColumns") or ()
             )
         except KeyError as error:
             raise CorruptTableError(f"Clustering column {error} is not in the schema.") from None

@@ -1,0 +1,181 @@
+"""Compact a Delta table: plan, rewrite, and commit the swap with `dataChange=false`."""
+
+from __future__ import annotations
+
+import secrets
+import uuid
+from collections.abc import Generator, Sequence
+from contextlib import closing
+from dataclasses import replace
+
+from tablewright.core.control import RunControl
+from tablewright.core.delta import row_tracking
+from tablewright.core.delta.actions import AddFile
+from tablewright.core.delta.commit import Commit, commit_with_retries, now_ms
+from tablewright.core.delta.compaction_plan import (
+    CLUSTERING_PROVIDER,
+    CompactionPlan,
+    PlannedFile,
+    plan_compaction,
+)
+from tablewright.core.delta.conflicts import ConflictChecker
+from tablewright.core.delta.file_layout import FileLayout
+from tablewright.core.delta.file_stats import StatsWriter
+from tablewright.core.delta.partitions import partition_folders
+from tablewright.core.delta.paths import path_of
+from tablewright.core.delta.snapshot import Snapshot
+from tablewright.core.delta.table import DeltaTable
+from tablewright.core.errors import CorruptTableError
+from tablewright.core.options.compact import CompactOptions
+from tablewright.core.results.compact import CompactResult
+from tablewright.core.rewrite.committing import commit_as_finished
+from tablewright.core.rewrite.engine import Job, JobOutput, rewrite
+from tablewright.core.storage.locations import join
+
+
+def compact(table: DeltaTable, options: CompactOptions, control: RunControl) -> CompactResult:
+    plan = plan_compaction(table, options, control)
+    if options.dry_run or not plan.groups:
+        return _result(table, plan, plan.groups)
+    committed = commit_as_finished(
+        execute_compaction(table, plan, control),
+        len(plan.groups),
+        CompactionCommitter(table, plan, control).commit,
+        table.storage,
+        options,
+        control,
+    )
+    outputs = committed.outputs
+    files = [file for output in outputs for file in output.files]
+    return replace(
+        _result(table, plan, [plan.groups[output.index] for output in outputs]),
+        rewritten_rows=sum(output.rows_read for output in outputs),
+        added_data_files=len(files),
+        added_bytes=sum(file.size for file in files),
+        added_rows=sum(file.record_count for file in files),
+        removed_delete_files=sum(
+            bool(file.add.deletion_vector) for each in outputs for file in plan.groups[each.index]
+        ),
+        failed_file_groups=committed.failed_groups,
+        commits=len(committed.receipts),
+        version=committed.receipts[-1],
+        warnings=[*plan.warnings, *map(str, committed.conflicts)],
+    )
+
+
+def _result(
+    table: DeltaTable, plan: CompactionPlan, groups: Sequence[Sequence[PlannedFile]]
+) -> CompactResult:
+    files = [file for group in groups for file in group]
+    return CompactResult(
+        table=table.location,
+        format="delta",
+        dry_run=plan.options.dry_run,
+        strategy=plan.strategy,
+        file_groups=len(groups),
+        rewritten_data_files=len(files),
+        rewritten_bytes=sum(file.add.size for file in files),
+        rewritten_rows=sum(file.record_count or 0 for file in files),
+        warnings=list(plan.warnings),
+    )
+
+
+def execute_compaction(
+    table: DeltaTable, plan: CompactionPlan, control: RunControl
+) -> Generator[JobOutput, None, None]:
+    """Write each group's new files, which nothing names yet."""
+    layout = FileLayout.of(table, plan.snapshot)
+
+    def job(group: Sequence[PlannedFile]) -> Job:
+        return Job(
+            inputs=[layout.input_file(file.add, file.record_count) for file in group],
+            reader=layout.reader,
+            new_location=lambda _: _new_location(table, plan.snapshot, group[0]),
+            clustering=plan.clustering,
+        )
+
+    jobs = map(job, plan.groups)
+    outputs = rewrite(jobs, table.storage, layout.parquet, plan.sizes, plan.options, control)
+    with closing(outputs):
+        for output in outputs:
+            group = plan.groups[output.index]
+            if output.rows_deleted != sum(file.add.deleted_records for file in group):
+                table.storage.discard(file.location for file in output.files)
+                raise CorruptTableError(
+                    f"A deletion vector in the partition of {group[0].add.path} marks rows "
+                    "that its file does not have."
+                )
+            yield output
+
+
+def _new_location(table: DeltaTable, snapshot: Snapshot, beside: PlannedFile) -> str:
+    values = beside.partition
+    folders = partition_folders(
+        {each.name: values.get(each.name) for each in snapshot.partition_fields}
+    )
+    if snapshot.mapping_mode != "none" or snapshot.flag("delta.randomizeFilePrefixes"):
+        folders = [secrets.token_hex(1)]
+    return join(table.location, *folders, f"part-00000-{uuid.uuid4()}-c000.parquet")
+
+
+class CompactionCommitter:
+    """Commits a plan's groups, all at once or a share at a time."""
+
+    def __init__(self, table: DeltaTable, plan: CompactionPlan, control: RunControl) -> None:
+        self._table = table
+        self._plan = plan
+        self._control = control
+        self._conflicts = ConflictChecker(table, plan.snapshot)
+        self._stats = StatsWriter.of(plan.snapshot)
+        self._latest = plan.snapshot
+
+    def commit(self, outputs: Sequence[JobOutput]) -> int | None:
+        """The new version."""
+        groups = {output.index: self._plan.groups[output.index] for output in outputs}
+        paths = {index: [file.add.path for file in group] for index, group in groups.items()}
+        removed = [file.add for group in groups.values() for file in group]
+        added = [each for output in outputs for each in self._added(output)]
+        metrics = {
+            "numRemovedFiles": len(removed),
+            "numRemovedBytes": sum(add.size for add in removed),
+            "numDeletionVectorsRemoved": sum(bool(add.deletion_vector) for add in removed),
+            "numAddedFiles": len(added),
+            "numAddedBytes": sum(add.size for add, _ in added),
+        }
+
+        def prepare(latest: Snapshot) -> Commit:
+            self._conflicts.check(latest, paths)
+            self._latest, now = latest, now_ms()
+            removals = [add.to_removal(now, data_change=False) for add in removed]
+            actions = [*removals, *row_tracking.add_actions(latest, added)]
+            return Commit("OPTIMIZE", actions, self._parameters(), metrics)
+
+        return commit_with_retries(self._table, self._latest, prepare, self._control)
+
+    def _added(self, output: JobOutput) -> list[tuple[AddFile, int]]:
+        plan = self._plan
+        is_clustered = plan.clustering.keys and plan.snapshot.clustering_field_ids
+        return [
+            (
+                AddFile(
+                    path=path_of(file.location.removeprefix(join(self._table.location, ""))),
+                    partition_values=plan.groups[output.index][0].partition,
+                    size=file.size,
+                    modification_time=now_ms(),
+                    data_change=False,
+                    stats=self._stats.to_json(file),
+                    clustering_provider=CLUSTERING_PROVIDER if is_clustered else None,
+                ),
+                file.record_count,
+            )
+            for file in output.files
+        ]
+
+    def _parameters(self) -> dict[str, object]:
+        plan = self._plan
+        names = [plan.snapshot.schema.name_of(key.path[-1].id) for key in plan.clustering.keys]
+        return {
+            "predicate": [plan.options.where] if plan.options.where else [],
+            "zOrderBy": names if plan.clustering.zorder else [],
+            "sortBy": [] if plan.clustering.zorder else names,
+        }

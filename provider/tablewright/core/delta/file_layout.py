@@ -1,0 +1,151 @@
+"""The columns of a table's data files, as the rewrite engine reads and writes them."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+from tablewright.core.delta.actions import AddFile
+from tablewright.core.delta.deletion_vectors import deleted_positions
+from tablewright.core.delta.parquet_settings import compression_codec
+from tablewright.core.delta.partitions import partition_value
+from tablewright.core.delta.paths import location_of
+from tablewright.core.delta.row_tracking import materialized_columns
+from tablewright.core.delta.schema import FIRST_SYNTHETIC_ID, VARIANT
+from tablewright.core.delta.snapshot import Snapshot
+from tablewright.core.delta.table import DeltaTable
+from tablewright.core.errors import CorruptTableError, UnsupportedFeatureError
+from tablewright.core.rewrite.mapped_fields import mapping_of
+from tablewright.core.rewrite.parquet.encoder import ParquetSettings
+from tablewright.core.rewrite.projection import ColumnMatching
+from tablewright.core.rewrite.reading import FileReader, Inherited, InputFile
+from tablewright.core.schema.names import column_name
+from tablewright.core.schema.types import (
+    Field,
+    MapType,
+    OpaqueType,
+    Primitive,
+    StructType,
+    Type,
+    children,
+    is_repeated,
+    walk,
+    with_children,
+)
+
+_PARTITIONS_IN_FILES = ("materializePartitionColumns", "icebergCompatV1", "icebergCompatV2")
+# Spark 3 refuses dates before 1582 unless the footer vouches for the calendar in this way.
+_GREGORIAN_FOOTER = {"org.apache.spark.version": "3.1.0"}
+
+
+@dataclass(frozen=True)
+class FileLayout:
+    """A new file holds the data columns, then any partition columns, then any row lineage."""
+
+    table: DeltaTable
+    reader: FileReader
+    parquet: ParquetSettings
+    partition_columns: tuple[Field, ...]
+    lineage_columns: tuple[Field, ...]
+
+    @classmethod
+    def of(cls, table: DeltaTable, snapshot: Snapshot) -> FileLayout:
+        _require_writable(snapshot)
+        ids = itertools.count(max(FIRST_SYNTHETIC_ID, snapshot.schema.highest_field_id) + 1)
+        data = children(_stored_type(StructType(snapshot.data_fields), ids))
+        partitions: tuple[Field, ...] = ()
+        if snapshot.flag("delta.writePartitionColumnsToParquet") or any(
+            map(snapshot.protocol.supports, _PARTITIONS_IN_FILES)
+        ):
+            partitions = tuple(replace(each, required=False) for each in snapshot.partition_fields)
+        lineage = tuple(
+            Field(next(ids), name, Primitive.LONG) for name in materialized_columns(snapshot)
+        )
+        # Under ids that no file has, partition values can only come from the log.
+        from_log = tuple(replace(each, id=next(ids)) for each in partitions)
+        matching = ColumnMatching(
+            mapping_of(StructType(data + lineage)),
+            by_id=snapshot.mapping_mode == "id",
+            ignore_case=True,
+        )
+        written = data + partitions + lineage
+        all_ids = (path[-1].id for path in walk(StructType(written)))
+        parquet = ParquetSettings(
+            fields=written,
+            unnumbered=frozenset(each for each in all_ids if each >= FIRST_SYNTHETIC_ID),
+            codec=compression_codec(snapshot),
+            footer_properties=_GREGORIAN_FOOTER,
+        )
+        read = data + from_log + lineage
+        reader = FileReader(table.storage, read, matching, refuse_legacy_calendar=True)
+        return cls(table, reader, parquet, from_log, lineage)
+
+    def input_file(self, add: AddFile, record_count: int | None) -> InputFile:
+        storage, root = self.table.storage, self.table.location
+        vector = add.deletion_vector
+        return InputFile(
+            location=location_of(root, add.path),
+            size=add.size,
+            record_count=record_count,
+            constants={
+                column.id: partition_value(column, add.partition_values.get(column.name))
+                for column in self.partition_columns
+            },
+            inherited=self._lineage(add),
+            deleted_positions=partial(deleted_positions, storage, root, vector) if vector else None,
+        )
+
+    def _lineage(self, add: AddFile) -> dict[int, Inherited]:
+        if not self.lineage_columns:
+            return {}
+        if add.base_row_id is None or add.default_row_commit_version is None:
+            raise CorruptTableError(f"Row tracking is enabled, but {add.path} has no row ids.")
+        row_id, commit_version = self.lineage_columns
+        return {
+            row_id.id: Inherited(add.base_row_id, step=1),
+            commit_version.id: Inherited(add.default_row_commit_version),
+        }
+
+
+def _stored_type(type_: Type, ids: Iterator[int]) -> Type:
+    """Without void columns, and with all but a map's keys optional, as Spark writes them."""
+    if type_ == VARIANT:
+        parts = (Field(next(ids), name, Primitive.BINARY, True) for name in ("value", "metadata"))
+        return StructType(tuple(parts))
+    stored = (
+        replace(
+            child,
+            type=_stored_type(child.type, ids),
+            required=isinstance(type_, MapType) and child is type_.key,
+        )
+        for child in children(type_)
+        if child.type is not Primitive.UNKNOWN
+    )
+    return with_children(type_, tuple(stored))
+
+
+def _require_writable(snapshot: Snapshot) -> None:
+    provider = (snapshot.metadata.get("format") or {}).get("provider") or "parquet"
+    if provider.lower() != "parquet":
+        raise UnsupportedFeatureError(f"Cannot compact {provider} files, only Parquet.")
+    for path in snapshot.schema.paths.values():
+        type_ = path[-1].type
+        if isinstance(type_, OpaqueType) and type_ != VARIANT:
+            problem = f"the type {type_} is unknown"
+        elif type_ is Primitive.UNKNOWN and is_repeated(path):
+            problem = "Parquet files cannot hold void in a list or a map"
+        elif isinstance(type_, StructType) and _is_void(type_.fields):
+            problem = "Parquet files cannot hold a struct without a member that has values"
+        else:
+            continue
+        raise UnsupportedFeatureError(
+            f"Cannot rewrite the column '{column_name(path)}': {problem}."
+        )
+    if _is_void(snapshot.data_fields):
+        raise UnsupportedFeatureError("Cannot compact a table whose data columns are all void.")
+
+
+def _is_void(fields: tuple[Field, ...]) -> bool:
+    return all(field.type is Primitive.UNKNOWN for field in fields)

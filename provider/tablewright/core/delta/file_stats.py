@@ -1,0 +1,101 @@
+"""One file's statistics: written for new files, and read to tell which files matter."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from tablewright.core.delta.parsed_stats import stat_value
+from tablewright.core.delta.snapshot import Snapshot
+from tablewright.core.delta.stats_columns import STRING_PREFIX_LENGTH, has_bounds, indexed_paths
+from tablewright.core.options.base import table_property
+from tablewright.core.predicates.ranges import ValueRange
+from tablewright.core.quantities import parse_count
+from tablewright.core.rewrite.output_files import OutputFile
+from tablewright.core.rewrite.statistics import shortened_upper_bound
+from tablewright.core.schema.types import DecimalType, FieldPath, Primitive, Type
+from tablewright.core.schema.values import TICKS_PER_SECOND, Value, value_to_json
+
+
+@dataclass(frozen=True)
+class StatsWriter:
+    paths: tuple[FieldPath, ...]
+    prefix_length: int
+    states_tightness: bool
+
+    @classmethod
+    def of(cls, snapshot: Snapshot) -> StatsWriter:
+        return cls(
+            tuple(indexed_paths(snapshot)),
+            table_property(snapshot.properties, STRING_PREFIX_LENGTH, parse_count, 32),
+            snapshot.protocol.supports("deletionVectors"),
+        )
+
+    def to_json(self, file: OutputFile) -> str:
+        """What JSON cannot hold exactly is left out, which readers take as unknown."""
+        stats: dict[str, Any] = {"numRecords": file.record_count}
+        for path in self.paths:
+            type_, column = path[-1].type, file.statistics.get(path[-1].id)
+            if column is None:
+                continue
+            _put(stats, "nullCount", path, column.nulls)
+            # Spark sorts NaN above every number, so no finite bound would cover it.
+            if not has_bounds(type_) or column.nans:
+                continue
+            lower, upper = column.lower, column.upper
+            if isinstance(lower, str) and isinstance(upper, str):
+                lower = lower[: self.prefix_length]
+                upper = shortened_upper_bound(upper, self.prefix_length)
+            _put(stats, "minValues", path, _bound_to_json(type_, lower))
+            _put(stats, "maxValues", path, _bound_to_json(type_, upper))
+        if self.states_tightness:
+            stats["tightBounds"] = True
+        return msgspec.json.encode(stats).decode()
+
+
+def _put(stats: dict[str, Any], section: str, path: FieldPath, value: object) -> None:
+    if value is not None:
+        for name in (section, *(step.name for step in path[:-1])):
+            stats = stats.setdefault(name, {})
+        stats[path[-1].name] = value
+
+
+def _bound_to_json(type_: Type, bound: Value | None) -> object:
+    if bound is None or (isinstance(bound, float) and not math.isfinite(bound)):
+        return None
+    spelled = value_to_json(type_, bound)
+    if isinstance(type_, DecimalType):
+        return msgspec.Raw(spelled.encode())
+    if type_ is not Primitive.DATE and type_ not in TICKS_PER_SECOND:
+        return spelled
+    if spelled.startswith(("+", "-", "0000")):
+        return None
+    if type_ is Primitive.DATE:
+        return spelled
+    seconds, _, fraction = spelled.removesuffix("+00:00").partition(".")
+    zone = "Z" if type_ is Primitive.TIMESTAMPTZ else ""
+    return f"{seconds}.{fraction.ljust(6, '0').removesuffix('000')}{zone}"
+
+
+def column_range(stats: Mapping[str, Any] | None, path: FieldPath) -> ValueRange:
+    """`stats` are from `decode_stats`, and `path` is physical."""
+
+    def lookup(section: str) -> Any:
+        value: Any = stats
+        for name in (section, *(step.name for step in path)):
+            value = value.get(name) if isinstance(value, Mapping) else None
+        return value
+
+    type_, nulls = path[-1].type, lookup("nullCount")
+    lower = upper = None
+    if has_bounds(type_):
+        lower, upper = (stat_value(type_, lookup(each)) for each in ("minValues", "maxValues"))
+    if type_ in TICKS_PER_SECOND and isinstance(upper, int):
+        # Writers cut timestamps down to milliseconds.
+        upper += 999
+    is_all_null = stats is not None and nulls is not None and nulls == stats.get("numRecords")
+    return ValueRange(lower, upper, nulls != 0, not is_all_null, not is_all_null)

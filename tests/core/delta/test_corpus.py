@@ -1,0 +1,80 @@
+"""Tables that other engines wrote. Those that deltalake cannot scan are left to Spark."""
+
+import json
+
+import pytest
+
+from tablewright.core.delta.inspect import inspect_table, list_files
+from tablewright.core.errors import TablewrightError
+from tests.support.delta import (
+    checkpoint,
+    compact,
+    copy_table,
+    delete_log_before,
+    files_in,
+    open_table,
+    read_arrow,
+)
+
+REFUSED = {
+    "bad-protocol": (compact, "reader version 99"),
+    "bad-version-gap": (checkpoint, "commit 1 is missing"),
+    "catalog-managed": (compact, "catalogManaged"),
+    "collations": (checkpoint, "unknown feature collations"),
+    "liquid-row-tracking": (checkpoint, "unknown feature liquid"),
+    "variant-shredded": (compact, "variantShredding-preview"),
+}
+
+
+@pytest.fixture
+def expectations(corpus):
+    tables = json.loads((corpus / "index.json").read_text())["tables"]
+    return {each["name"]: each["expected"] for each in tables if each["format"] == "delta"}
+
+
+def values(root):
+    """As text, since some dates lie outside Python's years and NaN differs from itself."""
+    table = read_arrow(root)
+    rows = (table.slice(at, 1).to_string(preview_cols=999) for at in range(table.num_rows))
+    return sorted(rows)
+
+
+def test_every_table_gives_its_expected_version_and_files(corpus, expectations):
+    found, wanted = {}, {}
+    for name, expected in expectations.items():
+        if expected["version"] is not None:
+            result = inspect_table(open_table(corpus / "delta" / name))
+            found[name] = result.version, result.data_files
+            wanted[name] = expected["version"], expected["live_files"]
+    assert found == wanted
+
+
+def test_every_table_reads_the_same_after_a_checkpoint_and_a_compaction(
+    corpus, expectations, tmp_path, subtests
+):
+    for name, expected in expectations.items():
+        if name in REFUSED or expected["live_rows"] is None:
+            continue
+        with subtests.test(name):
+            root = copy_table(corpus / "delta" / name, tmp_path / name)
+            before = values(root)
+            for file in root.glob(f"_delta_log/{expected['version']:020}.checkpoint*"):
+                if (root / "_delta_log" / f"{0:020}.json").exists():
+                    file.unlink()
+
+            delete_log_before(root, checkpoint(root).version)
+            assert values(root) == before
+
+            compact(root, rewrite_all=True)
+            assert values(root) == before
+            files = list_files(open_table(root))
+            assert sum(f.record_count - f.deleted_records for f in files) == expected["live_rows"]
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_the_others_are_refused_with_a_reason(corpus, tmp_path, name):
+    root = copy_table(corpus / "delta" / name, tmp_path / name)
+    before, (operation, reason) = files_in(root), REFUSED[name]
+    with pytest.raises(TablewrightError, match=reason):
+        operation(root)
+    assert files_in(root) == before

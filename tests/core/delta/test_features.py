@@ -1,0 +1,103 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from tablewright.core.delta.features import FEATURES
+from tablewright.core.delta.inspect import inspect_table
+from tablewright.core.errors import UnsupportedFeatureError
+from tests.support.delta import (
+    add_rows,
+    checkpoint,
+    column,
+    commit,
+    compact,
+    files_in,
+    metadata,
+    migrate,
+    open_table,
+    protocol,
+)
+
+DOCS = Path(__file__).parents[3] / "docs/delta.md"
+OPERATIONS = {
+    "inspect": lambda root: inspect_table(open_table(root)),
+    "checkpoint": checkpoint,
+    "migrate": lambda root: migrate(root, set_properties={"owner": "data"}),
+    "compact": lambda root: compact(root, rewrite_all=True),
+}
+
+
+def documented_features():
+    """Each feature in the table in the docs, with the operations that it says run."""
+    section = DOCS.read_text().partition("## Table features")[2].partition("\n## ")[0]
+    header, _, *rows = [line.split("|")[1:-1] for line in section.splitlines() if "|" in line]
+    return {
+        feature: {
+            name.strip(" `") for name, cell in zip(header, row, strict=True) if cell == " yes "
+        }
+        for row in rows
+        for feature in re.findall(r"`(.+?)`", row[0])
+    }
+
+
+def operations_that_run(root, named):
+    """Any other must refuse by name, and change nothing."""
+    ran, refusals = set(), []
+    for name, operation in OPERATIONS.items():
+        before = files_in(root)
+        try:
+            operation(root)
+        except UnsupportedFeatureError as error:
+            refusals.append(str(error))
+        else:
+            ran.add(name)
+        assert name in ran or files_in(root) == before
+    assert all(named in refusal for refusal in refusals)
+    return ran
+
+
+def test_the_docs_list_exactly_the_known_features():
+    assert documented_features().keys() == FEATURES.keys()
+
+
+@pytest.mark.parametrize("feature", FEATURES)
+def test_operations_run_or_refuse_as_the_docs_say(root, feature):
+    commit(root, protocol([feature]), metadata(), add_rows(root, {"id": [1]}))
+    assert operations_that_run(root, feature) == documented_features()[feature]
+
+
+@pytest.mark.parametrize(
+    ("action", "named", "running"),
+    [
+        (protocol(["fromTheFuture"]), "fromTheFuture", {"inspect"}),
+        (protocol(readers=["fromTheFuture"]), "fromTheFuture", set()),
+        ({"protocol": {"minReaderVersion": 1, "minWriterVersion": 8}}, "version 8", {"inspect"}),
+        ({"protocol": {"minReaderVersion": 4, "minWriterVersion": 7}}, "version 4", set()),
+    ],
+)
+def test_unknown_features_and_versions_are_refused(root, action, named, running):
+    commit(root, action, metadata())
+    assert operations_that_run(root, named) == running
+
+
+def test_a_table_that_publishes_iceberg_metadata_takes_no_commit(tmp_path):
+    by_property, by_folder = tmp_path / "property", tmp_path / "folder"
+    properties = {"delta.universalFormat.enabledFormats": "iceberg"}
+    commit(by_property, protocol(), metadata(properties=properties))
+    commit(by_folder, protocol(), metadata())
+    (by_folder / "metadata").mkdir()
+    (by_folder / "metadata/00001-a.metadata.json").write_text("{}")
+    for root in (by_property, by_folder):
+        assert operations_that_run(root, "UniForm") == {"inspect", "checkpoint"}
+
+
+def test_an_undefined_type_change_takes_no_commit(root):
+    history = {"delta.typeChanges": [{"fromType": "integer", "toType": "string"}]}
+    commit(root, protocol(readers=["typeWidening"]), metadata(column("id", "string", **history)))
+    assert operations_that_run(root, "typeWidening") == {"inspect", "checkpoint"}
+
+
+def test_a_mapping_mode_without_its_feature_takes_no_commit(root):
+    commit(root, protocol(), metadata(properties={"delta.columnMapping.mode": "name"}))
+    assert operations_that_run(root, "columnMapping") == {"inspect", "checkpoint"}
