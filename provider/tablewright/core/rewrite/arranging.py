@@ -6,12 +6,11 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeAlias
 
-import numpy as np
 import pyarrow as pa
 
 from tablewright.core.errors import InvalidArgumentError
 from tablewright.core.rewrite import zorder
-from tablewright.core.rewrite.keys import Clustering, Key, comparable, same
+from tablewright.core.rewrite.keys import Clustering, Key, comparable, run_edges
 from tablewright.core.rewrite.sorting import SortKey, Workspace, sorted_batches
 from tablewright.core.schema.arrow import arrow_schema, values_of
 from tablewright.core.schema.types import FLOATING, Field
@@ -76,7 +75,7 @@ class Arrangement:
                 batch.columns[: len(self._fields)], schema=self._schema
             )
             keys = [batch.column(name) for name, _, _ in self._partition_keys]
-            for start, end in itertools.pairwise(_run_edges(keys, rows.num_rows)):
+            for start, end in itertools.pairwise(run_edges(keys, rows.num_rows)):
                 identity = [values_of(key.slice(start, 1))[0] for key in keys]
                 part = rows.slice(start, end - start)
                 yield None if identity == current else self._values_of(part.slice(0, 1)), part
@@ -84,10 +83,3 @@ class Arrangement:
 
     def _values_of(self, row: pa.RecordBatch) -> PartitionValues:
         return tuple(values_of(key.values(row, self._fields))[0] for key in self._partition_by)
-
-
-def _run_edges(sorted_keys: Sequence[pa.Array], rows: int) -> list[int]:
-    changes = np.zeros(rows - 1, bool)
-    for key in sorted_keys:
-        changes |= ~same(key[1:], key[:-1]).to_numpy(zero_copy_only=False)
-    return [0, *(np.flatnonzero(changes) + 1).tolist(), rows]

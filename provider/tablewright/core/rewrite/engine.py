@@ -8,7 +8,7 @@ group nor thousands of tiny ones leave a core idle.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass, field
 
 import pyarrow as pa
@@ -47,7 +47,7 @@ class Job:
     Without `partition_by`, all rows belong to one partition, which the caller knows.
     """
 
-    inputs: Sequence[InputFile]
+    inputs: Iterable[InputFile]
     reader: FileReader
     new_location: Callable[[PartitionValues], str]
     partition_by: tuple[Key, ...] = ()
@@ -69,7 +69,7 @@ class _Running:
     index: int
     writer: RollingWriter
     arrangement: Arrangement
-    counts: list[RowCounts]
+    counts: list[RowCounts] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -165,12 +165,12 @@ class _Pipeline:
                 index,
                 RollingWriter(self._storage, self._sizes, job.new_location),
                 Arrangement(self._parquet.fields, job.partition_by, job.clustering),
-                [RowCounts() for _ in job.inputs],
             )
             # A job whose rows are all deleted still has to come out at the other end.
             yield iter([(running, None)])
-            for file, counts in zip(job.inputs, running.counts, strict=True):
-                yield self._read(running, job.reader, file, counts)
+            for file in job.inputs:
+                running.counts.append(RowCounts())
+                yield self._read(running, job.reader, file, running.counts[-1])
 
     def _read(
         self, job: _Running, reader: FileReader, file: InputFile, counts: RowCounts

@@ -67,3 +67,11 @@ def same(left: pa.Array, right: pa.Array) -> pa.Array:
     if not equal.null_count:
         return equal
     return pc.coalesce(equal, pc.and_(left.is_null(), right.is_null()))
+
+
+def run_edges(keys: Sequence[pa.Array], rows: int) -> list[int]:
+    """Where each run of equal keys starts, and where the last one ends."""
+    changes = np.zeros(rows - 1, bool)
+    for key in keys:
+        changes |= ~same(key[1:], key[:-1]).to_numpy(zero_copy_only=False)
+    return [0, *(np.flatnonzero(changes) + 1).tolist(), rows]

@@ -31,11 +31,15 @@ _ID_KEYS = (FIELD_ID_KEY, b"iceberg.id")
 
 @dataclass(frozen=True)
 class ColumnMatching:
-    """A stored field id wins, unless `by_id` is off. Columns without one go by `names`."""
+    """A stored field id wins, unless `by_id` is off. Columns without one go by `names`.
+
+    With `absent_is_error`, a file must have every column: no null or default stands in.
+    """
 
     names: tuple[MappedField, ...] | None = None
     by_id: bool = True
     ignore_case: bool = False
+    absent_is_error: bool = False
 
 
 class Projection:
@@ -92,6 +96,8 @@ class Projection:
         names: Sequence[MappedField] | None,
     ) -> _Members:
         found = self._identify(stored, names)
+        if self._matching.absent_is_error and (absent := [f for f in fields if f.id not in found]):
+            raise ValueError(f"it lacks the column '{absent[0].name}'")
         sources = [
             (found[f.id][0], self._plan(stored[found[f.id][0]].type, f, found[f.id][1]))
             if f.id in found

@@ -1,0 +1,83 @@
+"""Writing the planned groups' live rows into new files, which nothing names yet."""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+
+from tablewright.core.control import RunControl
+from tablewright.core.iceberg.compaction.plan import CompactionPlan, FileGroup, sort_key
+from tablewright.core.iceberg.content_files import ContentFile
+from tablewright.core.iceberg.data_locations import DataLocations
+from tablewright.core.iceberg.metrics_modes import MetricsModes, describe_data_file
+from tablewright.core.iceberg.partitioning import sort_order_for
+from tablewright.core.iceberg.scan import Scan
+from tablewright.core.iceberg.specs import Partition
+from tablewright.core.iceberg.transforms import VOID
+from tablewright.core.options.compact import CompactOptions
+from tablewright.core.rewrite.arranging import PartitionValues
+from tablewright.core.rewrite.engine import Job, JobOutput, rewrite
+from tablewright.core.rewrite.keys import Clustering
+from tablewright.core.storage.files import Storage
+
+
+class Execution:
+    def __init__(
+        self, storage: Storage, plan: CompactionPlan, options: CompactOptions, control: RunControl
+    ) -> None:
+        self.plan = plan
+        self._storage = storage
+        self._options = options
+        self._control = control
+        self._locations = DataLocations(plan.metadata)
+        self._modes = MetricsModes(plan.metadata)
+        self.scan = Scan(
+            storage,
+            plan.metadata,
+            plan.deletes,
+            plan.files,
+            plan.parquet.fields,
+            options.memory_limit // 2,
+            control,
+        )
+
+    def outputs(self) -> Generator[JobOutput, None, None]:
+        plan = self.plan
+        jobs = map(self._job, plan.groups)
+        return rewrite(jobs, self._storage, plan.parquet, plan.sizes, self._options, self._control)
+
+    def new_files(self, output: JobOutput) -> list[ContentFile]:
+        plan = self.plan
+        group = plan.groups[output.index]
+        return [
+            describe_data_file(
+                file,
+                plan.output_spec,
+                self._partition(group, file.partition),
+                self._modes,
+                plan.sort_order_id,
+            )
+            for file in output.files
+        ]
+
+    def _job(self, group: FileGroup) -> Job:
+        plan = self.plan
+        order = sort_order_for(plan.output_spec).fields if group.changes_spec else ()
+        keys = tuple(sort_key(plan.metadata, field) for field in order)
+        # The spec's order starts with its partition fields, and may go on within a partition.
+        partitioning = sum(field.transform != VOID for field in plan.output_spec.fields)
+        return Job(
+            inputs=self.scan.inputs(group.files),
+            reader=self.scan.reader,
+            new_location=lambda values: self._locations.new(
+                plan.output_spec, self._partition(group, values)
+            ),
+            partition_by=keys[:partitioning],
+            clustering=plan.clustering if plan.clustering.keys else Clustering(keys[partitioning:]),
+        )
+
+    def _partition(self, group: FileGroup, values: PartitionValues) -> Partition:
+        if not group.changes_spec:
+            return group.files[0].partition
+        computed = iter(values)
+        fields = self.plan.output_spec.fields
+        return tuple(None if field.transform == VOID else next(computed) for field in fields)

@@ -1,0 +1,88 @@
+"""The columns and Parquet settings of new data files, as the table's properties want them."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator
+
+from tablewright.core.iceberg.metadata import TableMetadata
+from tablewright.core.options.base import table_property
+from tablewright.core.quantities import (
+    MIB,
+    parse_count,
+    parse_flag,
+    parse_positive_count,
+    parse_positive_size,
+    parse_ratio,
+)
+from tablewright.core.rewrite.parquet.encoder import BloomFilter, ParquetSettings
+from tablewright.core.schema.types import (
+    Field,
+    Primitive,
+    Type,
+    children,
+    dotted_name,
+    with_children,
+)
+
+ROW_ID = Field(2147483540, "_row_id", Primitive.LONG)
+LAST_UPDATED = Field(2147483539, "_last_updated_sequence_number", Primitive.LONG)
+
+
+def stored_fields(metadata: TableMetadata) -> tuple[Field, ...]:
+    """The columns of a rewritten file: no `unknown` ones, and row lineage from version 3."""
+
+    def stored(type_: Type) -> Type:
+        kept = (child for child in children(type_) if child.type is not Primitive.UNKNOWN)
+        return with_children(
+            type_, tuple(dataclasses.replace(c, type=stored(c.type)) for c in kept)
+        )
+
+    lineage = (ROW_ID, LAST_UPDATED) if metadata.format_version >= 3 else ()
+    return *children(stored(metadata.schema.struct)), *lineage
+
+
+def parquet_settings(metadata: TableMetadata, fields: tuple[Field, ...]) -> ParquetSettings:
+    properties = metadata.properties
+
+    def size(name: str, default: int) -> int:
+        return table_property(properties, f"write.parquet.{name}", parse_positive_size, default)
+
+    def bloom_filter(column: str) -> BloomFilter:
+        rate, count = (
+            f"write.parquet.bloom-filter-{key}.column.{column}" for key in ("fpp", "ndv")
+        )
+        return BloomFilter(
+            min(table_property(properties, rate, parse_ratio, 0.01), 0.5),
+            size("bloom-filter-max-bytes", MIB),
+            table_property(properties, count, parse_positive_count, None),
+        )
+
+    def flags(prefix: str) -> Iterator[tuple[int, str, bool]]:
+        for field_id, column in configured_columns(metadata, prefix):
+            yield field_id, column, table_property(properties, prefix + column, parse_flag, False)
+
+    return ParquetSettings(
+        fields=fields,
+        # Tables from before Iceberg 1.4 do not name a codec, and mean gzip.
+        codec=properties.get("write.parquet.compression-codec", "gzip"),
+        level=table_property(properties, "write.parquet.compression-level", parse_count, None),
+        row_group_size=size("row-group-size-bytes", 128 * MIB),
+        page_size=size("page-size-bytes", MIB),
+        page_rows=size("page-row-limit", 20_000),
+        dictionary_size=size("dict-size-bytes", 2 * MIB),
+        dictionaries={
+            id_: on for id_, _, on in flags("write.parquet.dict-encoding-enabled.column.")
+        },
+        bloom_filters={
+            field_id: bloom_filter(column)
+            for field_id, column, enabled in flags("write.parquet.bloom-filter-enabled.column.")
+            if enabled
+        },
+    )
+
+
+def configured_columns(metadata: TableMetadata, prefix: str) -> Iterator[tuple[int, str]]:
+    for field_id, path in metadata.schema.paths.items():
+        if prefix + dotted_name(path) in metadata.properties:
+            yield field_id, dotted_name(path)

@@ -1,0 +1,1 @@
+"""Row-level deletes: https://iceberg.apache.org/spec/#delete-formats."""

@@ -1,0 +1,1 @@
+"""Manifests and manifest lists: https://iceberg.apache.org/spec/#manifests."""
