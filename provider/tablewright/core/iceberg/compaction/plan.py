@@ -191,7 +191,7 @@ def _matching_files(
     control: RunControl,
 ) -> Iterator[tuple[str, ContentFile]]:
     """Oldest manifest first, so that rows which arrived together stay together."""
-    oldest_first = sorted(manifests[::-1], key=lambda m: m.min_sequence_number or 0)
+    oldest_first = sorted(manifests, key=lambda m: -(m.min_sequence_number or 0))[::-1]
     read = read_manifests(storage, metadata, oldest_first, with_stats=pruner is not None)
     for manifest, entries in read:
         control.check()

@@ -118,18 +118,6 @@ def manifest_list_schema(format_version: int) -> AvroSchema:
     )
 
 
-def _names(node: Any) -> Iterator[tuple[int, str]]:
-    if isinstance(node, dict) and "field-id" in node:
-        yield node["field-id"], node["name"]
-    if isinstance(node, dict | list):
-        for child in node.values() if isinstance(node, dict) else node:
-            yield from _names(child)
-
-
-# Writers spell some names differently, so files are read by field id, under these names.
-FIELD_NAMES = dict(_names([entry_schema(3, StructType()), manifest_list_schema(3)]))
-
-
 def binary_layout(schema: Any) -> Hashable:
     """Equal for two `resolved` schemas under which the same bytes mean the same fields."""
     if isinstance(schema, str):
@@ -181,3 +169,15 @@ def _avro_names(names: list[str]) -> list[str]:
             escaped += "_"
         legal.append(escaped)
     return legal
+
+
+def _names(node: Any) -> Iterator[tuple[int, str]]:
+    if isinstance(node, dict) and "field-id" in node:
+        yield node["field-id"], node["name"]
+    if isinstance(node, dict | list):
+        for child in node.values() if isinstance(node, dict) else node:
+            yield from _names(child)
+
+
+# Writers spell some names differently, so files are read by field id, under these names.
+FIELD_NAMES = dict(_names([entry_schema(3, StructType()), manifest_list_schema(3)]))
