@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 import re
 from typing import Any
@@ -13,7 +12,8 @@ from sqlglot.errors import ParseError, SqlglotError
 
 from tablewright.core.errors import InvalidArgumentError
 from tablewright.core.predicates.model import And, Comparison, Op, Or, Predicate
-from tablewright.core.schema.names import join_name, resolve_column
+from tablewright.core.schema.names import QUOTED, join_name, resolve_column
+from tablewright.core.schema.spellings import STRING_LITERAL
 from tablewright.core.schema.types import (
     Field,
     FixedType,
@@ -45,7 +45,9 @@ _LIKE_PREFIX = re.compile(r"((?:[^\\%_]|\\[\\%_])*)(%*)", re.DOTALL)
 
 def bind_condition(text: str, schema: Schema) -> Predicate:
     try:
-        conditions = sqlglot.Dialect.get_or_raise("spark").parse_into(exp.Condition, text)
+        conditions = sqlglot.Dialect.get_or_raise("spark").parse_into(
+            exp.Condition, _with_backslashes(text)
+        )
         if len(conditions) != 1 or conditions[0] is None:
             raise InvalidArgumentError(f"where must be one condition, not {text!r}.")
         return _predicate(conditions[0], schema, negated=False)
@@ -57,6 +59,17 @@ def bind_condition(text: str, schema: Schema) -> Predicate:
         ) from None
     except RecursionError:
         raise InvalidArgumentError("where is nested too deeply.") from None
+
+
+def _with_backslashes(text: str) -> str:
+    """sqlglot reads SQL's doubled quote in 'it''s' as two strings, as Spark once did."""
+
+    def escaped(quoted: re.Match[str]) -> str:
+        if not quoted[0].startswith("'"):
+            return quoted[0]
+        return "'" + re.sub(r"(\\.)|''", lambda each: each[1] or "\\'", quoted[0][1:-1]) + "'"
+
+    return re.sub(f"{QUOTED}|{STRING_LITERAL}", escaped, text, flags=re.DOTALL)
 
 
 def _predicate(node: Any, schema: Schema, negated: bool) -> Predicate:
@@ -88,7 +101,7 @@ def _predicate(node: Any, schema: Schema, negated: bool) -> Predicate:
             return _like(node, _column(node.this, schema), negated)
         case _ if op := _OPS.get(type(node)):
             left, right = _bare(node.this), _bare(node.expression)
-            if isinstance(right, exp.Column | exp.Dot):
+            if isinstance(right, exp.Column | exp.Dot) and not isinstance(left, exp.Column):
                 left, right, op = right, left, _MIRRORED.get(op, op)
             return _compare(_column(left, schema), op, [right], negated)
     raise _unsupported(
@@ -165,9 +178,6 @@ def _constant(node: Any, type_: Type) -> str | bytes:
         case exp.Literal() if node.is_string:
             is_bytes = type_ is Primitive.BINARY or isinstance(type_, FixedType)
             return node.name.encode() if is_bytes else str(node.name)
-        # sqlglot follows older Sparks, which read 'it''s' as two strings side by side.
-        case exp.Concat() if _is_doubled_quote(node):
-            return _constant(exp.Literal.string("'".join(p.name for p in node.expressions)), type_)
         case exp.HexString():
             return bytes.fromhex(node.name)
         case exp.Null():
@@ -180,13 +190,6 @@ def _constant(node: Any, type_: Type) -> str | bytes:
             return f"-{_constant(node.this, type_)!s}"
     raise _unsupported(
         node, "compare a column with a constant, and put text and dates in single quotes"
-    )
-
-
-def _is_doubled_quote(node: Any) -> bool:
-    return all(
-        left.is_string and right.is_string and left.meta["end"] + 1 == right.meta["start"]
-        for left, right in itertools.pairwise(node.expressions)
     )
 
 

@@ -33,7 +33,7 @@ from tablewright.core.schema.types import (
     walk,
     with_children,
 )
-from tablewright.core.schema.values import parse_value, value_to_json
+from tablewright.core.schema.values import TICKS_PER_SECOND, parse_value, value_to_json
 
 
 def declared_type(given: object, format: str) -> Type:
@@ -73,7 +73,9 @@ def declared_default(name: str, type_: Type, given: object) -> Any:
     try:
         default = value_to_json(type_, parse_value(type_, given))
     except ValueError as error:
-        raise InvalidArgumentError(f"The default of '{name}' is wrong: {error}.") from None
+        is_dated = type_ is Primitive.DATE or type_ in TICKS_PER_SECOND
+        hint = "; dates are written as 2024-01-31" if is_dated else ""
+        raise InvalidArgumentError(f"The default of '{name}' is wrong: {error}{hint}.") from None
     if type_ in (Primitive.FLOAT, Primitive.DOUBLE) and isinstance(default, str):
         raise InvalidArgumentError(f"The default of '{name}' must be a finite number.")
     return default

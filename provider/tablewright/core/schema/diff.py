@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import difflib
 import json
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Collection, Iterator, Mapping
 
 from tablewright.core.schema.names import column_name
 from tablewright.core.schema.types import Field, FieldPath, Schema, Type, children, is_nested
+
+_SECRET = re.compile(r"secret|password|token|credential|[._-]key$", re.IGNORECASE)
 
 
 def schema_diff(before: Schema, after: Schema) -> list[str]:
@@ -18,16 +21,20 @@ def schema_diff(before: Schema, after: Schema) -> list[str]:
     return lines
 
 
-def properties_diff(before: Mapping[str, str], after: Mapping[str, str]) -> list[str]:
-    return [
-        f"- property {key}"
-        if key not in after
-        else f"+ property {key}: {after[key]}"
-        if key not in before
-        else f"~ property {key}: {before[key]} -> {after[key]}"
-        for key in sorted({*before, *after})
-        if before.get(key) != after.get(key)
-    ]
+def properties_diff(
+    before: Mapping[str, str], after: Mapping[str, str], brief: Collection[str] = ()
+) -> list[str]:
+    """The values of `brief` keys are left out, as are those that look like secrets."""
+    lines = []
+    for key in sorted({*before, *after}):
+        values = [each[key] for each in (before, after) if key in each]
+        if before.get(key) != after.get(key):
+            sign = "-" if key not in after else "+" if key not in before else "~"
+            is_shown = sign != "-" and key not in brief and not _SECRET.search(key)
+            lines.append(
+                f"{sign} property {key}" + (f": {' -> '.join(values)}" if is_shown else "")
+            )
+    return lines
 
 
 def _members_diff(old_path: FieldPath, old: Type, new_path: FieldPath, new: Type) -> Iterator[str]:

@@ -63,7 +63,8 @@ def parse_document(text: str) -> Any:
         raise ValueError("is nested too deeply") from None
     except yaml.MarkedYAMLError as error:
         line = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise ValueError(f"is not valid YAML or JSON{line}: {error.problem}") from None
+        hint = " (it has a no-break space, which is not a space)" if "\xa0" in text else ""
+        raise ValueError(f"is not valid YAML or JSON{line}: {error.problem}{hint}") from None
     except yaml.YAMLError:
         raise ValueError("holds a control character, so it is not YAML or JSON") from None
 

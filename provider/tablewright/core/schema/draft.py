@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -30,8 +30,8 @@ class FormatRules:
     """What differs between the formats.
 
     `format` settles the spellings of types, such as what `timestamp` means. `promotions` ends the
-    sentence that refuses one. `refusal` sees each field that is new or has a new type, name or
-    default, nested ones too, and says why the format cannot store it.
+    sentence that refuses one. `refusal` says why the format cannot store a field, at any level.
+    What it already says of a field before the migration is not held against it.
     """
 
     format: str
@@ -177,10 +177,15 @@ class Draft:
     def _touch(self, field_id: int, verb: str) -> None:
         self._check_kept(field_id, verb)
         self._check_outside_keys(field_id, verb)
-        self._touched.add(field_id)
+        self._touched.update(self._lineage(field_id))
+
+    def _lineage(self, field_id: int) -> Iterator[int]:
+        while field_id != ROOT:
+            yield field_id
+            field_id = self._parents[field_id]
 
     def _check_kept(self, field_id: int, verb: str) -> None:
-        if field_id in self._deleted:
+        if not self._deleted.isdisjoint(self._lineage(field_id)):
             raise InvalidArgumentError(
                 f"Cannot {verb} '{self.name_of(field_id)}', which this migration deletes."
             )
@@ -193,14 +198,12 @@ class Draft:
             )
 
     def _check_outside_keys(self, field_id: int, verb: str) -> None:
-        inner = field_id
-        while inner != ROOT:
+        for inner in self._lineage(field_id):
             outer = self._fields[self._parents[inner]]
             if isinstance(outer.type, MapType) and outer.type.key.id == inner:
                 raise InvalidArgumentError(
                     f"Cannot {verb} '{self.name_of(field_id)}': a map's keys cannot change."
                 )
-            inner = outer.id
 
     def _register(self, field: Field) -> None:
         self._fields[field.id] = field

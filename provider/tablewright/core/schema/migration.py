@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -92,7 +93,7 @@ def _options_in(document: Any, source: str) -> MigrateOptions:
     if not isinstance(document, Mapping):
         raise InvalidArgumentError(f"{source} must hold a list of changes, or 'changes:' and one.")
     # Before the keys, since a later version may have others.
-    if str(document.get("version", _FILE_VERSION)) != _FILE_VERSION:
+    if str(document.get("version", _FILE_VERSION)).removesuffix(".0") != _FILE_VERSION:
         raise InvalidArgumentError(
             f"{source} has version {document['version']}, and this release reads only "
             f"{_FILE_VERSION}; to name a migration, use 'id'."
@@ -153,6 +154,8 @@ def _argument(name: str, value: Any) -> Any:
         return str(value)
     if not (text := str(value).strip()) and name != "parent":
         raise ValueError("must not be empty")
+    if re.search(r"[\x00-\x1f\x7f]", text):
+        raise ValueError(f"must not hold a control character, as {text!r} does")
     return text or None
 
 

@@ -30,15 +30,17 @@ def split_name(name: str) -> tuple[str, ...]:
     return tuple(unquote(part) for part in _PART.findall(name))
 
 
+def quote(part: str) -> str:
+    return "`" + part.replace("`", "``") + "`"
+
+
 def unquote(part: str) -> str:
     return part[1:-1].replace("``", "`") if re.fullmatch(QUOTED, part) else part
 
 
 def join_name(parts: Iterable[str]) -> str:
     """The inverse of `split_name`."""
-    return ".".join(
-        "`" + part.replace("`", "``") + "`" if re.search(r"[.`]", part) else part for part in parts
-    )
+    return ".".join(quote(part) if re.search(r"[.`]", part) else part for part in parts)
 
 
 def column_name(path: FieldPath) -> str:

@@ -40,8 +40,8 @@ _PRIMITIVES: dict[str, Type] = {
 _DECIMALS = ("decimal", "dec", "numeric")
 _GEOSPATIAL_DEFAULTS = {"geometry": ["OGC:CRS84"], "geography": ["OGC:CRS84", "spherical"]}
 _CLOSING = {"<": ">", "(": ")", "[": "]"}
-_STRING = r"""'(?:[^'\\]|\\.|'')*'|"(?:[^"\\]|\\.|"")*\""""
-_TOKEN = re.compile(rf"--[^\n]*|{QUOTED}|{_STRING}|[-+]?\d*\.\d\w*|-?\w+|\S", re.DOTALL)
+STRING_LITERAL = r"""'(?:[^'\\]|\\.|'')*'|"(?:[^"\\]|\\.|"")*\""""
+_TOKEN = re.compile(rf"--[^\n]*|{QUOTED}|{STRING_LITERAL}|[-+]?\d*\.\d\w*|-?\w+|\S", re.DOTALL)
 
 
 def parse_type_text(text: str, format: str) -> Type:
@@ -132,7 +132,7 @@ class _Parser:
             if self.accept("not", "null"):
                 attributes["required"] = True
             elif self.accept("comment"):
-                attributes["doc"] = _text_of(self._take(_STRING, "a comment in quotes"))
+                attributes["doc"] = _text_of(self._take(STRING_LITERAL, "a comment in quotes"))
             elif self.accept("default"):
                 attributes["initial_default"] = attributes["write_default"] = self._constant()
             elif not self.accept("null"):
@@ -142,7 +142,7 @@ class _Parser:
         if self.accept("null"):
             return None
         _ = self.accept("date") or self.accept("timestamp") or self.accept("timestamp_ntz")
-        token = self._take(rf"{_STRING}|[-+]?[\d.]\S*|(?i:true|false)", "a constant")
+        token = self._take(rf"{STRING_LITERAL}|[-+]?[\d.]\S*|(?i:true|false)", "a constant")
         return _text_of(token) if token[0] in "'\"" else token
 
     def _content(self, name: str, depth: int) -> Field:

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 
 from tablewright.core.errors import InvalidArgumentError, did_you_mean
-from tablewright.core.schema.names import QUOTED, join_name, unquote
+from tablewright.core.schema.names import QUOTED, join_name, quote, split_name, unquote
 
 _MAX_WIDTH = 2**31 - 1
 _WITH_WIDTH = ("bucket", "truncate")
@@ -38,8 +38,10 @@ class Term:
     transform: str = "identity"
 
     def __str__(self) -> str:
-        plain = re.fullmatch(_COLUMN, self.column) and not self.column.isdigit()
-        column = self.column if plain or "`" in self.column else _quote_levels(self.column)
+        column = ".".join(
+            part if re.fullmatch(r"[^\W\d]\w*", part) else quote(part)
+            for part in split_name(self.column)
+        )
         if self.transform == "identity":
             return column
         function, _, width = self.transform.rstrip("]").partition("[")
@@ -50,12 +52,6 @@ class Term:
 class PartitionTerm:
     term: Term
     name: str | None = None
-
-    def __str__(self) -> str:
-        if self.name is None:
-            return str(self.term)
-        name = self.name if re.fullmatch(r"\w+", self.name) else _quote(self.name)
-        return f"{self.term} as {name}"
 
 
 @dataclass(frozen=True)
@@ -152,11 +148,3 @@ def _column(text: str) -> str:
 
 def _unquoted(word: str) -> str:
     return word[1:-1].replace('""', '"') if word.startswith('"') else unquote(word)
-
-
-def _quote(word: str) -> str:
-    return "`" + word.replace("`", "``") + "`"
-
-
-def _quote_levels(column: str) -> str:
-    return ".".join(map(_quote, column.split(".")))

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from tablewright.core.errors import InvalidArgumentError, RefusedError
 from tablewright.core.schema import changes
 from tablewright.core.schema.declared import declared_default, declared_schema, declared_type
@@ -162,13 +160,8 @@ def _check_fields(before: Schema, after: Schema, rules: FormatRules) -> None:
                 f"Cannot delete every member of '{column_name(path)}', since Parquet cannot "
                 "store an empty struct: delete the struct itself."
             )
-        unchanged = old and _stored_attributes(old) == _stored_attributes(field)
-        if not unchanged and (reason := rules.refusal(field)):
+        if (reason := rules.refusal(field)) and not (old and rules.refusal(old) == reason):
             raise InvalidArgumentError(f"Cannot store the column '{column_name(path)}': {reason}.")
-
-
-def _stored_attributes(field: Field) -> Field:
-    return replace(field, doc=None, type=StructType() if is_nested(field.type) else field.type)
 
 
 def _check_names(before: Schema, after: Schema, ignoring_case: bool) -> None:

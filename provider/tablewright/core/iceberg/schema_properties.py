@@ -1,0 +1,139 @@
+"""Table properties in a migration: those that it sets, and those that follow its columns."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from tablewright.core.errors import CorruptTableError, InvalidArgumentError
+from tablewright.core.iceberg.metadata import TableMetadata
+from tablewright.core.iceberg.name_mapping import (
+    NAME_MAPPING_PROPERTY,
+    name_mapping_to_text,
+    read_name_mapping,
+)
+from tablewright.core.options.base import table_property
+from tablewright.core.quantities import parse_count
+from tablewright.core.rewrite.mapped_fields import MappedField, mapping_of
+from tablewright.core.schema.migration import Migration
+from tablewright.core.schema.names import resolve_column
+from tablewright.core.schema.types import Schema, Type, children, dotted_name
+
+_METRICS_PREFIX = "write.metadata.metrics.column."
+_COLUMN_PREFIXES = (
+    _METRICS_PREFIX,
+    "write.parquet.bloom-filter-enabled.column.",
+    "write.parquet.bloom-filter-fpp.column.",
+    "write.parquet.bloom-filter-ndv.column.",
+    "write.parquet.dict-encoding-enabled.column.",
+    "write.parquet.stats-enabled.column.",
+)
+_COUNTS = ("commit.retry.", "commit.status-check.", "write.metadata.previous-versions-max")
+_RESERVED = (
+    "current-schema",
+    "current-snapshot-id",
+    "current-snapshot-summary",
+    "current-snapshot-timestamp-ms",
+    "default-partition-spec",
+    "default-sort-order",
+    "format-version",
+    "snapshot-count",
+    "uuid",
+)
+
+
+def migrated_properties(
+    base: TableMetadata, schema: Schema, migration: Migration
+) -> tuple[dict[str, str], list[str]]:
+    """All of the table's properties after the migration, and warnings about them."""
+    _check_settable(migration.set_properties, schema)
+    kept = {k: v for k, v in base.properties.items() if k not in migration.unset_properties}
+    properties = _following_columns(kept, base.schema, schema)
+    warnings = []
+    replaced = NAME_MAPPING_PROPERTY in migration.set_properties
+    if schema != base.schema and not replaced and (mapping := read_name_mapping(kept)) is not None:
+        follower = _MappingFollower(base.schema, schema, has_files=bool(base.snapshots))
+        if (followed := follower.follow(mapping, schema.struct)) != mapping:
+            properties[NAME_MAPPING_PROPERTY] = name_mapping_to_text(followed)
+        warnings = follower.warnings
+    return {**properties, **migration.set_properties}, warnings
+
+
+def _check_settable(properties: Mapping[str, str], schema: Schema) -> None:
+    """A bad value in one of these would fail every later commit, the one to repair it included."""
+    for key in properties:
+        if key in _RESERVED:
+            remedy = "; use the format_version option" if key == "format-version" else ""
+            raise InvalidArgumentError(f"The property '{key}' is reserved by Iceberg{remedy}.")
+        if key.startswith(_COUNTS):
+            table_property(properties, key, parse_count, 0)
+        if key.startswith(_METRICS_PREFIX):
+            resolve_column(schema, key.removeprefix(_METRICS_PREFIX))
+    try:
+        read_name_mapping(properties)
+    except CorruptTableError as error:
+        raise InvalidArgumentError(str(error)) from None
+
+
+def _following_columns(
+    properties: Mapping[str, str], before: Schema, after: Schema
+) -> dict[str, str]:
+    new_keys = {
+        prefix + dotted_name(path): prefix + after.name_of(each) if each in after.paths else None
+        for each, path in before.paths.items()
+        for prefix in _COLUMN_PREFIXES
+    }
+    followed = {key: value for key, value in properties.items() if key not in new_keys}
+    for key, value in properties.items():
+        if new_key := new_keys.get(key):
+            followed[new_key] = value
+    return followed
+
+
+class _MappingFollower:
+    """Gives new and renamed fields their new names.
+
+    Java also takes a name away from the field that had it. Files without ids would then show a
+    deleted column's values in its namesake, or swap two columns, so here the name stays put.
+    """
+
+    def __init__(self, before: Schema, after: Schema, has_files: bool) -> None:
+        self.warnings: list[str] = []
+        self._before = before
+        self._after = after
+        self._has_files = has_files
+
+    def follow(self, mapping: tuple[MappedField, ...], type_: Type) -> tuple[MappedField, ...]:
+        entries = list(mapping)
+        for field in children(type_):
+            old = self._before.find(field.id)
+            if old is None:
+                entries.append(MappedField(field.id, (), mapping_of(field.type)))
+            at = next((i for i, entry in enumerate(entries) if entry.field_id == field.id), None)
+            if at is None:
+                continue
+            if old is None or old.name != field.name:
+                entries = self._named(entries, at, field.id, field.name)
+            if old is not None:
+                inner = self.follow(entries[at].fields, field.type)
+                entries[at] = replace(entries[at], fields=inner)
+        return tuple(entries)
+
+    def _named(
+        self, entries: list[MappedField], at: int, field_id: int, name: str
+    ) -> list[MappedField]:
+        if name in entries[at].names:
+            return entries
+        if self._has_files and any(name in entry.names for entry in entries):
+            self.warnings.append(
+                f"In files without field ids, '{self._after.name_of(field_id)}' still means the "
+                f"column that had the name before; change {NAME_MAPPING_PROPERTY} before "
+                "importing files that use the new meaning."
+            )
+            return entries
+        entries = [
+            replace(entry, names=tuple(each for each in entry.names if each != name))
+            for entry in entries
+        ]
+        entries[at] = replace(entries[at], names=(*entries[at].names, name))
+        return entries
