@@ -1,9 +1,30 @@
+import json
 import os
+import shutil
+import tempfile
 from pathlib import Path
 
 import pytest
 
 os.environ.update(AWS_EC2_METADATA_DISABLED="true", NO_GCE_CHECK="true", SPARK_LOCAL_IP="127.0.0.1")
+
+
+def pytest_configure(config):
+    """Airflow reads its settings on import, so it gets a home before any test is collected.
+
+    Whatever the developer's shell says of their own Airflow and catalogs is forgotten.
+    """
+    for name in list(os.environ):
+        if name.startswith(("AIRFLOW", "PYICEBERG_")):
+            del os.environ[name]
+    home = tempfile.mkdtemp(prefix="tablewright-tests-")
+    config.add_cleanup(lambda: shutil.rmtree(home, ignore_errors=True))
+    os.environ.update(
+        AIRFLOW_HOME=home,
+        AIRFLOW__CORE__LOAD_EXAMPLES="False",
+        PYICEBERG_HOME=home,
+        TABLEWRIGHT_HOME=home,
+    )
 
 
 @pytest.fixture(scope="session")
@@ -13,3 +34,24 @@ def corpus():
     if not folder:
         pytest.skip("TABLEWRIGHT_CORPUS does not name the folder of public test tables")
     return Path(folder).resolve()
+
+
+@pytest.fixture
+def define_connection(monkeypatch):
+    """Define an Airflow connection, by default of the type `iceberg`."""
+
+    def define(conn_id, **fields):
+        connection = json.dumps({"conn_type": "iceberg", **fields})
+        monkeypatch.setenv(f"AIRFLOW_CONN_{conn_id.upper()}", connection)
+
+    return define
+
+
+@pytest.fixture
+def shop(tmp_path, define_connection):
+    """An Iceberg and a Delta table of small files, written by PyIceberg and deltalake."""
+    from tests.support.shop import CATALOG, Shop
+
+    tables = Shop(tmp_path)
+    define_connection(CATALOG, host=tables.uri, extra={"type": "sql"})
+    return tables

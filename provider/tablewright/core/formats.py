@@ -1,0 +1,132 @@
+"""Each format's operations under one set of names, and the refusals of those that it lacks."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from tablewright.core.control import RunControl
+from tablewright.core.delta import compact as delta_compact
+from tablewright.core.delta import inspect as delta_inspect
+from tablewright.core.delta import migrate as delta_migrate
+from tablewright.core.delta.create_checkpoint import create_checkpoint
+from tablewright.core.delta.table import DeltaTable, is_delta_table
+from tablewright.core.errors import UnsupportedFeatureError
+from tablewright.core.iceberg import compact as iceberg_compact
+from tablewright.core.iceberg import inspect as iceberg_inspect
+from tablewright.core.iceberg import migrate as iceberg_migrate
+from tablewright.core.iceberg.catalogs.catalog import Catalog
+from tablewright.core.iceberg.evolve_spec import evolve_partition_spec, has_partition_spec
+from tablewright.core.iceberg.table import IcebergTable
+from tablewright.core.options.checkpoint import CheckpointOptions
+from tablewright.core.options.compact import CompactOptions
+from tablewright.core.options.evolve_spec import EvolveSpecOptions
+from tablewright.core.results.checkpoint import CheckpointResult
+from tablewright.core.results.compact import CompactResult
+from tablewright.core.results.evolve_spec import EvolveSpecResult
+from tablewright.core.results.inspect import FileInfo, InspectResult
+from tablewright.core.results.migrate import MigrateResult
+from tablewright.core.schema.migration import Migration
+from tablewright.core.schema.types import Schema
+from tablewright.core.storage.files import Storage
+
+
+def open_name(catalog: Catalog, name: str) -> IcebergOperations:
+    return IcebergOperations(IcebergTable.open(catalog, name))
+
+
+def open_location(location: str) -> IcebergOperations | DeltaOperations:
+    storage = Storage()
+    # Iceberg metadata beside a Delta log is only a copy that the Delta table publishes.
+    if is_delta_table(storage, location):
+        return DeltaOperations(DeltaTable.open(storage, location))
+    return IcebergOperations(IcebergTable.open_location(storage, location))
+
+
+class IcebergOperations:
+    format = "iceberg"
+
+    def __init__(self, table: IcebergTable) -> None:
+        self._table = table
+
+    def migrate(self, migration: Migration, dry_run: bool, control: RunControl) -> MigrateResult:
+        return iceberg_migrate.migrate_schema(self._latest(), migration, dry_run, control)
+
+    def evolve_spec(self, options: EvolveSpecOptions, control: RunControl) -> EvolveSpecResult:
+        return evolve_partition_spec(self._latest(), options, control)
+
+    def compact(self, options: CompactOptions, control: RunControl) -> CompactResult:
+        return iceberg_compact.compact(self._latest(), options, control)
+
+    def checkpoint(self, options: CheckpointOptions, control: RunControl) -> CheckpointResult:
+        raise UnsupportedFeatureError(
+            "This is an Iceberg table, and only Delta tables have checkpoints; to make it faster "
+            "to read, use CompactTableOperator (tablewright compact)."
+        )
+
+    def inspect(self) -> InspectResult:
+        return iceberg_inspect.inspect_table(self._latest())
+
+    def files(self) -> list[FileInfo]:
+        return iceberg_inspect.list_files(self._latest())
+
+    def schema(self) -> Schema:
+        return self._latest().metadata.schema
+
+    def properties(self) -> Mapping[str, str]:
+        return self._latest().metadata.properties
+
+    def has_spec(self, fields: Sequence[str]) -> bool:
+        return has_partition_spec(self._latest().metadata, fields)
+
+    def checkpoint_version(self) -> int | None:
+        raise UnsupportedFeatureError(
+            "This is an Iceberg table, and only Delta tables have checkpoints; to wait for its "
+            "small files, use CompactionNeededSensor."
+        )
+
+    def _latest(self) -> IcebergTable:
+        self._table.refresh()
+        return self._table
+
+
+class DeltaOperations:
+    format = "delta"
+
+    def __init__(self, table: DeltaTable) -> None:
+        self._table = table
+
+    def migrate(self, migration: Migration, dry_run: bool, control: RunControl) -> MigrateResult:
+        return delta_migrate.migrate_schema(self._table, migration, dry_run, control)
+
+    def evolve_spec(self, options: EvolveSpecOptions, control: RunControl) -> EvolveSpecResult:
+        raise UnsupportedFeatureError(
+            "This is a Delta table, whose partitioning is fixed; to cluster its rows, use "
+            "CompactTableOperator (tablewright compact) with a sort_order."
+        )
+
+    def compact(self, options: CompactOptions, control: RunControl) -> CompactResult:
+        return delta_compact.compact(self._table, options, control)
+
+    def checkpoint(self, options: CheckpointOptions, control: RunControl) -> CheckpointResult:
+        return create_checkpoint(self._table, options, control)
+
+    def inspect(self) -> InspectResult:
+        return delta_inspect.inspect_table(self._table)
+
+    def files(self) -> list[FileInfo]:
+        return delta_inspect.list_files(self._table)
+
+    def schema(self) -> Schema:
+        return self._table.snapshot().schema
+
+    def properties(self) -> Mapping[str, str]:
+        return self._table.snapshot().properties
+
+    def has_spec(self, fields: Sequence[str]) -> bool:
+        raise UnsupportedFeatureError(
+            "This is a Delta table, whose partitioning is fixed; to wait for its columns, use "
+            "SchemaSensor."
+        )
+
+    def checkpoint_version(self) -> int | None:
+        return self._table.latest_checkpoint_version()

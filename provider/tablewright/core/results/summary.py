@@ -1,0 +1,101 @@
+"""An operation's result in words, for a task's log and for the terminal."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from tablewright.core.quantities import format_size
+from tablewright.core.results.checkpoint import CheckpointResult
+from tablewright.core.results.compact import CompactResult
+from tablewright.core.results.evolve_spec import EvolveSpecResult
+from tablewright.core.results.migrate import MigrateResult
+
+OperationResult: TypeAlias = MigrateResult | EvolveSpecResult | CompactResult | CheckpointResult
+
+
+@dataclass(frozen=True)
+class Summary:
+    headline: str
+    details: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def summarise(result: OperationResult) -> Summary:
+    match result:
+        case MigrateResult():
+            return Summary(_migration(result), result.diff, result.warnings)
+        case EvolveSpecResult():
+            return _evolution(result)
+        case CompactResult():
+            return _compaction(result)
+        case CheckpointResult():
+            return _checkpoint(result)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _migration(result: MigrateResult) -> str:
+    name = f"migration '{result.migration_id}'" if result.migration_id else "the migration"
+    if result.already_applied:
+        return f"Nothing to do: {name} was applied before."
+    if not result.changed:
+        return "Nothing to change: the table is as asked."
+    return f"Would apply {name}." if result.dry_run else f"Applied {name}."
+
+
+def _evolution(result: EvolveSpecResult) -> Summary:
+    spec = f"partitioned by {', '.join(result.fields)}" if result.fields else "unpartitioned"
+    if not result.changed:
+        headline = f"Nothing to do: the table is already {spec}."
+    else:
+        headline = f"{'Would be' if result.dry_run else 'Now'} {spec} (spec {result.spec_id})."
+    details = list(result.diff)
+    if result.files_on_old_specs:
+        files = counted(result.files_on_old_specs, "file")
+        details.append(f"Left on older specs until compacted: {files}.")
+    return Summary(headline, details, result.warnings)
+
+
+def _compaction(result: CompactResult) -> Summary:
+    inputs = (
+        f"{counted(result.rewritten_data_files, 'file')} ({format_size(result.rewritten_bytes)})"
+    )
+    if not result.file_groups:
+        return Summary("Nothing to compact.", warnings=result.warnings)
+    if result.dry_run:
+        groups = counted(result.file_groups, "group")
+        return Summary(f"Would rewrite {inputs} in {groups}.", warnings=result.warnings)
+    outputs = f"{result.added_data_files:,} ({format_size(result.added_bytes)})"
+    details = [f"Wrote {counted(result.added_rows, 'row')}."]
+    if deleted := result.rewritten_rows - result.added_rows:
+        details = [f"Wrote {counted(result.added_rows, 'row')}, leaving out {deleted:,} deleted."]
+    if result.removed_delete_files:
+        details.append(f"Removed {counted(result.removed_delete_files, 'delete file')}.")
+    if result.failed_file_groups:
+        details.append(f"{result.failed_file_groups:,} of {result.file_groups:,} groups failed.")
+    if result.version is not None:
+        details.append(f"Committed version {result.version}.")
+    elif result.snapshot_id:
+        details.append(f"Committed snapshot {result.snapshot_id}.")
+    if result.file_sequence_number:
+        details.append(
+            f"The new files keep data sequence number {result.data_sequence_number}, "
+            f"and have file sequence number {result.file_sequence_number}."
+        )
+    return Summary(f"Rewrote {inputs} into {outputs}.", details, result.warnings)
+
+
+def _checkpoint(result: CheckpointResult) -> Summary:
+    if result.skipped:
+        return Summary("Nothing to do.", [result.skipped])
+    checkpoint = f"a {result.kind} checkpoint of version {result.version}"
+    contents = (
+        f"{counted(result.actions, 'action')}, among them {counted(result.data_files, 'file')} "
+        f"and {counted(result.tombstones, 'tombstone')}."
+    )
+    if result.dry_run:
+        return Summary(f"Would write {checkpoint}.", [contents])
+    return Summary(f"Wrote {checkpoint} ({format_size(result.size_bytes)}).", [contents])

@@ -1,0 +1,175 @@
+"""Opening a table, and what both formats offer.
+
+DAG files import this module, so whatever loads pyarrow is imported only when a table is opened.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from tablewright.core.control import RunControl
+from tablewright.core.errors import InvalidArgumentError, naming_table
+from tablewright.core.options.base import parse_named
+from tablewright.core.options.checkpoint import CheckpointOptions
+from tablewright.core.options.compact import CompactOptions
+from tablewright.core.options.evolve_spec import EvolveSpecOptions
+from tablewright.core.options.migrate import MigrateOptions, parse_migration_id, parse_names
+from tablewright.core.results.checkpoint import CheckpointResult
+from tablewright.core.results.compact import CompactResult
+from tablewright.core.results.evolve_spec import EvolveSpecResult
+from tablewright.core.results.inspect import FileInfo, InspectResult
+from tablewright.core.results.migrate import MigrateResult
+from tablewright.core.schema.documents import parse_rendered
+from tablewright.core.schema.matching import has_columns
+from tablewright.core.schema.migration import is_recorded, load_migration
+from tablewright.core.storage.locations import has_scheme
+
+if TYPE_CHECKING:
+    from tablewright.core.formats import DeltaOperations, IcebergOperations
+    from tablewright.core.iceberg.catalogs.catalog import Catalog
+
+
+class Table:
+    """An Iceberg or a Delta table, from `open_table`. Every call works on its latest state.
+
+    The operations take the options of the operator of the same name, `dry_run` among them, and a
+    `RunControl` through which to cancel them and to hear of their progress.
+    """
+
+    def __init__(self, name: str, operations: IcebergOperations | DeltaOperations) -> None:
+        self._name = name
+        self._operations = operations
+
+    def __repr__(self) -> str:
+        return f"<{self.format} table {self.name}>"
+
+    @property
+    def name(self) -> str:
+        """The name in the catalog, or the absolute location."""
+        return self._name
+
+    @property
+    def format(self) -> str:
+        """`iceberg` or `delta`."""
+        return self._operations.format
+
+    def migrate_schema(
+        self,
+        changes: Any = None,
+        *,
+        default_id: str | None = None,
+        control: RunControl | None = None,
+        **options: Any,
+    ) -> MigrateResult:
+        """`default_id` names a list of changes that neither `migration_id` nor a file does."""
+        with naming_table(self.name):
+            parsed = MigrateOptions.parse({"changes": changes, **options})
+            migration = load_migration(parsed, default_id)
+            return self._operations.migrate(migration, parsed.dry_run, control or RunControl())
+
+    def evolve_partition_spec(
+        self, fields: Sequence[str] | str, *, control: RunControl | None = None, **options: Any
+    ) -> EvolveSpecResult:
+        """`fields` is the whole spec, such as `["day(ts)", "region"]`."""
+        with naming_table(self.name):
+            parsed = EvolveSpecOptions.parse({"fields": fields, **options})
+            return self._operations.evolve_spec(parsed, control or RunControl())
+
+    def compact(self, *, control: RunControl | None = None, **options: Any) -> CompactResult:
+        with naming_table(self.name):
+            return self._operations.compact(CompactOptions.parse(options), control or RunControl())
+
+    def create_checkpoint(
+        self, *, control: RunControl | None = None, **options: Any
+    ) -> CheckpointResult:
+        with naming_table(self.name):
+            parsed = CheckpointOptions.parse(options)
+            return self._operations.checkpoint(parsed, control or RunControl())
+
+    def inspect(self) -> InspectResult:
+        with naming_table(self.name):
+            return self._operations.inspect()
+
+    def files(self) -> list[FileInfo]:
+        """The live data and delete files."""
+        with naming_table(self.name):
+            return self._operations.files()
+
+    def has_columns(self, columns: Mapping[str, str | None] | Sequence[str] | str) -> bool:
+        """Takes names, or a mapping of names to types in which `None` is any type."""
+        with naming_table(self.name):
+            wanted = parse_named("columns", columns, _parse_columns)
+            return has_columns(self._operations.schema(), wanted, self.format)
+
+    def has_migration(self, migration_id: str) -> bool:
+        with naming_table(self.name):
+            wanted = parse_named("migration_id", migration_id, parse_migration_id)
+            return is_recorded(self._operations.properties(), wanted)
+
+    def has_partition_spec(self, fields: Sequence[str] | str) -> bool:
+        with naming_table(self.name):
+            return self._operations.has_spec(parse_named("fields", fields, parse_names))
+
+    def latest_checkpoint_version(self) -> int | None:
+        """The version of the newest complete checkpoint."""
+        with naming_table(self.name):
+            return self._operations.checkpoint_version()
+
+
+def open_table(
+    table: str | os.PathLike[str],
+    *,
+    catalog: str | None = None,
+    catalog_properties: Mapping[str, str] | None = None,
+) -> Table:
+    """Open a table by its name in an Iceberg catalog (`db.events`) or by its location.
+
+    `catalog` names a catalog of `.pyiceberg.yaml` or the `PYICEBERG_*` variables, and
+    `catalog_properties` override what they say of it. A location uses neither.
+    """
+
+    def load() -> Catalog:
+        from tablewright.core.iceberg.catalogs.configure import load_catalog
+
+        return load_catalog(catalog, catalog_properties or {})
+
+    return open_in_catalog(table, load)
+
+
+def open_in_catalog(table: str | os.PathLike[str], load_catalog: Callable[[], Catalog]) -> Table:
+    """The catalog is loaded only if `table` is a name."""
+    from tablewright.core import formats
+
+    text = os.fspath(table).strip() if isinstance(table, str | os.PathLike) else ""
+    if not text or "\0" in text:
+        raise InvalidArgumentError(
+            f"table must be a name such as db.events or a location, not {table!r}."
+        )
+    # The spelling alone decides, so that what is in the current folder cannot change the meaning.
+    if isinstance(table, os.PathLike) or "/" in text or text.startswith("."):
+        location = text.rstrip("/") if has_scheme(text) else _absolute(text)
+        with naming_table(location):
+            return Table(location, formats.open_location(location))
+    with naming_table(text):
+        if "." not in text:
+            raise InvalidArgumentError(
+                f"This is neither a name in a catalog, such as db.{text}, "
+                f"nor a location, such as ./{text}."
+            )
+        return Table(text, formats.open_name(load_catalog(), text))
+
+
+def _absolute(path: str) -> str:
+    # Dropping `link/..` as text would name another folder than the system does.
+    return os.path.realpath(path) if ".." in path.split("/") else os.path.abspath(path)
+
+
+def _parse_columns(value: object) -> Mapping[str, str | None]:
+    if isinstance(value, str) and value.lstrip().startswith("{"):
+        value = parse_rendered(value)
+    columns = value if isinstance(value, Mapping) else dict.fromkeys(parse_names(value))
+    if not columns:
+        raise ValueError("must name at least one column")
+    return {str(name): type_ for name, type_ in columns.items()}

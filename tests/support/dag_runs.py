@@ -1,0 +1,68 @@
+"""Runs DAGs in real Airflow, in this process, on the SQLite database of the tests' own home."""
+
+import functools
+import os
+import runpy
+from dataclasses import dataclass
+from pathlib import Path
+
+EXAMPLE_DAG = Path(__file__).parents[2] / "dags" / "tablewright_example.py"
+
+# Airflow runs only a DAG that it finds in a file, so one file offers it the DAG under test.
+_DAG_FILE = "# An airflow dag\nfrom tests.support.dag_runs import offered\n(dag,) = offered\n"
+offered = []
+
+
+@dataclass(frozen=True)
+class Run:
+    """Keyed by task id, and a mapped task by `task_id[index]`."""
+
+    states: dict
+    xcoms: dict
+    tries: dict
+    errors: dict
+
+
+def example_dag():
+    return runpy.run_path(str(EXAMPLE_DAG))["dag"]
+
+
+def run_dag(dag, **params):
+    from airflow.models.xcom import XComModel
+    from airflow.utils.session import create_session
+
+    _prepare_airflow()
+    errors = {}
+
+    def record_error(context):
+        errors[_key(context["ti"])] = str(context["exception"])
+
+    for task in dag.tasks:
+        task.on_failure_callback = [record_error]
+    offered[:] = [dag]
+    run = dag.test(run_conf=params)
+    instances = run.get_task_instances()
+    with create_session() as session:
+        query = XComModel.get_many(run_id=run.run_id, dag_ids=dag.dag_id, key="return_value")
+        xcoms = {_key(row): XComModel.deserialize_value(row) for row in session.scalars(query)}
+    return Run(
+        states={_key(each): str(each.state) for each in instances},
+        xcoms=xcoms,
+        tries={_key(each): each.try_number for each in instances},
+        errors=errors,
+    )
+
+
+def _key(instance):
+    is_mapped = instance.map_index is not None and instance.map_index >= 0
+    return f"{instance.task_id}[{instance.map_index}]" if is_mapped else instance.task_id
+
+
+@functools.cache
+def _prepare_airflow():
+    from airflow.utils.db import initdb
+
+    folder = Path(os.environ["AIRFLOW_HOME"], "dags")
+    folder.mkdir(exist_ok=True)
+    (folder / "offered.py").write_text(_DAG_FILE)
+    initdb()
