@@ -1,0 +1,85 @@
+"""What every operator does around its one call to the table."""
+
+from __future__ import annotations
+
+import dataclasses
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from airflow.sdk import BaseOperator
+
+from tablewright.core.control import RunControl
+from tablewright.core.options.base import Options
+from tablewright.core.progress import ProgressLog
+from tablewright.core.results.summary import OperationResult, summarise
+from tablewright.core.table import Table
+from tablewright.hooks.failures import skipping_futile_retries
+from tablewright.hooks.table import DEFAULT_ICEBERG_CONN_ID, TABLE_FIELDS, TableHook
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context
+
+
+def template_fields_for(options: type[Options]) -> tuple[str, ...]:
+    return (*TABLE_FIELDS, *(field.name for field in dataclasses.fields(options)))
+
+
+class TableOperator(BaseOperator):
+    """Constructors only store: a value may be a template, so it is checked when the task runs.
+
+    :param table: A name in the catalog, such as `db.events`, or a location.
+    :param iceberg_conn_id: The `iceberg` connection of the catalog. A location does not use it.
+    :param storage_conn_id: The connection of an object store. Only local paths are supported.
+    :param dry_run: Report what would be done, and change nothing.
+    """
+
+    template_fields: Sequence[str]
+    ui_color = "#dcebf7"
+
+    _options_type: ClassVar[type[Options]]
+    _control: RunControl | None = None
+
+    def __init__(
+        self,
+        *,
+        table: str,
+        iceberg_conn_id: str = DEFAULT_ICEBERG_CONN_ID,
+        storage_conn_id: str | None = None,
+        dry_run: bool | str = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.table = table
+        self.iceberg_conn_id = iceberg_conn_id
+        self.storage_conn_id = storage_conn_id
+        # This hides a method of BaseOperator that Airflow 3 never calls.
+        self.dry_run = dry_run  # type: ignore[assignment, method-assign]
+
+    @abstractmethod
+    def _operate(
+        self, table: Table, control: RunControl, options: dict[str, Any]
+    ) -> OperationResult: ...
+
+    def execute(self, context: Context) -> dict[str, Any]:
+        self._control = control = RunControl(on_progress=ProgressLog(self.log.info))
+        hook = TableHook(iceberg_conn_id=self.iceberg_conn_id, storage_conn_id=self.storage_conn_id)
+        names = (field.name for field in dataclasses.fields(self._options_type))
+        options = {name: getattr(self, name) for name in names}
+        try:
+            with skipping_futile_retries():
+                result = self._operate(hook.open_table(self.table), control, options)
+        finally:
+            # A timeout interrupts only this thread, and the workers have to stop too.
+            control.cancel()
+        summary = summarise(result)
+        self.log.info("%s: %s", result.table, summary.headline)
+        for line in summary.details:
+            self.log.info("%s", line)
+        for warning in summary.warnings:
+            self.log.warning("%s", warning)
+        return result.to_dict()
+
+    def on_kill(self) -> None:
+        if self._control:
+            self._control.cancel()

@@ -1,0 +1,8 @@
+"""Sensors that wait for a table to reach a state."""
+
+from tablewright.sensors.checkpoint import CheckpointSensor
+from tablewright.sensors.compaction import CompactionNeededSensor
+from tablewright.sensors.partition_spec import PartitionSpecSensor
+from tablewright.sensors.schema import SchemaSensor
+
+__all__ = ["CheckpointSensor", "CompactionNeededSensor", "PartitionSpecSensor", "SchemaSensor"]

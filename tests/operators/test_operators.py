@@ -1,0 +1,166 @@
+import dataclasses
+import inspect
+import json
+from datetime import timedelta
+
+import pytest
+from airflow.sdk import DAG
+from airflow.sdk.exceptions import AirflowFailException
+
+from tablewright import open_table, operators
+from tablewright.changes import AddColumn
+from tablewright.core.storage.files import Storage
+from tablewright.errors import CancelledError, StorageError
+from tablewright.operators import (
+    CompactTableOperator,
+    CreateCheckpointOperator,
+    EvolvePartitionSpecOperator,
+    MigrateSchemaOperator,
+)
+from tests.support.dag_runs import run_dag
+from tests.support.shop import COMMITS
+from tests.support.signatures import own_defaults
+
+OPERATORS = [getattr(operators, name) for name in operators.__all__]
+
+
+@pytest.mark.parametrize("operator", OPERATORS)
+def test_arguments_are_the_options_with_their_defaults(operator):
+    options = {field.name: field for field in dataclasses.fields(operator._options_type)}
+    defaults = own_defaults(operator)
+
+    assert set(defaults) == {"table", "iceberg_conn_id", "storage_conn_id", *options}
+    for name, option in options.items():
+        default = defaults[name]
+        if default is None or default is inspect.Parameter.empty:
+            assert option.default is None, name
+        else:
+            assert option.metadata["parse"](default) == option.default, name
+
+
+def test_templates_are_rendered_in_options_and_in_changes(shop):
+    with DAG("templates", params={"size": "64 mb", "no": False, "spec": ["day(ts)"]}) as dag:
+        migrate = MigrateSchemaOperator(
+            task_id="migrate",
+            table=shop.events,
+            changes=[
+                AddColumn("{{ task.task_id }}_d", "date"),
+                {"op": "add_column", "name": "{{ dag.dag_id }}", "type": "int"},
+            ],
+        )
+        compact = CompactTableOperator(
+            task_id="compact",
+            table=shop.events,
+            target_file_size="{{ params.size }}",
+            min_input_files="{{ 2 + 3 }}",
+            dry_run="{{ params.no }}",
+            where="region = '{{ 'EU' | lower }}'",
+        )
+        evolve = EvolvePartitionSpecOperator(
+            task_id="evolve", table=shop.events, fields="{{ params.spec }}"
+        )
+        migrate >> compact >> evolve
+
+    run = run_dag(dag)
+
+    assert set(run.states.values()) == {"success"}, run.errors
+    assert shop.load_events().schema().column_names[-2:] == ["migrate_d", "templates"]
+    assert run.xcoms["migrate"]["migration_id"] == "templates.migrate"
+    assert run.xcoms["compact"]["rewritten_data_files"] == COMMITS
+    assert run.xcoms["compact"]["commits"] == 1
+    assert run.xcoms["evolve"]["fields"] == ["day(ts) as ts_day"]
+
+
+def test_an_operator_maps_over_tables_of_both_formats(shop):
+    with DAG("mapped") as dag:
+        CompactTableOperator.partial(task_id="compact", min_input_files=2, dry_run=True).expand(
+            table=[shop.events, shop.orders]
+        )
+    before = shop.contents()
+
+    run = run_dag(dag)
+
+    plan = open_table(shop.orders).compact(min_input_files=2, dry_run=True)
+    assert run.xcoms["compact[1]"] == plan.to_dict()
+    assert run.xcoms["compact[0]"]["rewritten_data_files"] == 2 * COMMITS
+    assert shop.contents() == before
+
+
+def test_a_dry_run_of_every_operator_changes_nothing(shop):
+    dry = {"task_id": "dry", "dry_run": True}
+    tasks = [
+        MigrateSchemaOperator(table=shop.events, changes=[AddColumn("x", "int")], **dry),
+        MigrateSchemaOperator(table=shop.orders, changes=[AddColumn("x", "int")], **dry),
+        EvolvePartitionSpecOperator(table=shop.events, fields=[], **dry),
+        CompactTableOperator(table=shop.events, **dry),
+        CreateCheckpointOperator(table=shop.orders, **dry),
+    ]
+    before = shop.contents()
+
+    results = [task.execute({}) for task in tasks]
+
+    assert all(result["dry_run"] for result in results)
+    assert json.loads(json.dumps(results)) == results
+    assert shop.contents() == before
+
+
+def test_a_migration_file_is_found_beside_the_dag_and_names_the_migration(shop, tmp_path):
+    (tmp_path / "add-note.yaml").write_text("- {op: add_column, name: note, type: string}")
+    with DAG("release") as dag:
+        task = MigrateSchemaOperator(task_id="migrate", table=shop.events, changes="add-note.yaml")
+    dag.fileloc = str(tmp_path / "release.py")
+
+    assert task.execute({})["migration_id"] == "add-note"
+    assert "note" in shop.load_events().schema().column_names
+
+
+def test_an_error_that_a_retry_can_cure_is_retried(shop, monkeypatch):
+    with DAG("flaky") as dag:
+        CreateCheckpointOperator(
+            task_id="checkpoint", table=shop.orders, retries=1, retry_delay=timedelta(0)
+        )
+    faults, list_files = [StorageError("The disk is away.")], Storage.list
+
+    def fail_once(*arguments, **keywords):
+        if faults:
+            raise faults.pop()
+        return list_files(*arguments, **keywords)
+
+    monkeypatch.setattr(Storage, "list", fail_once)
+
+    run = run_dag(dag)
+
+    assert (run.states, run.tries) == ({"checkpoint": "success"}, {"checkpoint": 2})
+
+
+def test_a_bad_option_fails_the_task_for_good(shop):
+    task = CompactTableOperator(task_id="compact", table=shop.orders, target_file_size="large")
+
+    with pytest.raises(AirflowFailException, match="orders: target_file_size must be a size"):
+        task.execute({})
+
+
+def test_a_killed_task_fails_without_committing(shop, monkeypatch):
+    task = CompactTableOperator(task_id="compact", table=shop.events)
+    before, open_output = shop.contents(), Storage.open_output
+
+    def kill_at_first_write(*arguments):
+        task.on_kill()
+        return open_output(*arguments)
+
+    monkeypatch.setattr(Storage, "open_output", kill_at_first_write)
+
+    with pytest.raises(CancelledError):
+        task.execute({})
+    assert shop.contents() == before
+
+
+def test_the_log_shows_progress_and_the_result(shop, monkeypatch):
+    lines = []
+    task = CompactTableOperator(task_id="compact", table=shop.events)
+    monkeypatch.setattr(task.log, "info", lambda line, *values: lines.append(line % values))
+
+    task.execute({})
+
+    assert any("2 of 2 groups" in line for line in lines)
+    assert any(line.startswith(f"shop.events: Rewrote {2 * COMMITS} files") for line in lines)
