@@ -174,7 +174,7 @@ class AvroWriter:
 
 def encode_record(parsed_schema: Any, record: object) -> bytes:
     output = io.BytesIO()
-    fastavro.schemaless_writer(output, parsed_schema, record)
+    fastavro.schemaless_writer(output, parsed_schema, record, disable_tuple_notation=True)
     return output.getvalue()
 
 

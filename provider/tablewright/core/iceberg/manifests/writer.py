@@ -171,8 +171,8 @@ class _Manifest:
             "block_size_in_bytes": _V1_BLOCK_SIZE,
             **{name: _as_pairs(getattr(metrics, name)) for name in METRIC_NAMES},
             "key_metadata": file.key_metadata,
-            "split_offsets": _as_list(file.split_offsets),
-            "equality_ids": _as_list(file.equality_ids),
+            "split_offsets": file.split_offsets,
+            "equality_ids": file.equality_ids,
             "sort_order_id": file.sort_order_id,
             "first_row_id": file.first_row_id,
             "referenced_data_file": file.referenced_data_file,
@@ -213,11 +213,6 @@ def _avro_value(type_: Type, value: Value | None) -> Value | None:
 
 def _as_pairs(by_column: dict[int, Any] | None) -> list[dict[str, Any]] | None:
     return None if by_column is None else [{"key": k, "value": v} for k, v in by_column.items()]
-
-
-def _as_list(values: tuple[int, ...] | None) -> list[int] | None:
-    """fastavro takes a tuple to name a branch of the union."""
-    return None if values is None else list(values)
 
 
 def _summary(type_: Type, values: Iterable[Value | None]) -> FieldSummary:
