@@ -253,6 +253,12 @@ def test_column_properties_follow_renames_and_deletes(tmp_path):
     }
 
 
+def test_a_damaged_name_mapping_is_left_alone_with_a_warning(tmp_path):
+    table = EvolvingTable(tmp_path, properties={"schema.name-mapping.default": "{"})
+    assert "not a name mapping" in table.migrate(RenameColumn("id", "key")).warnings[0]
+    assert table.theirs.properties["schema.name-mapping.default"] == "{"
+
+
 @pytest.fixture
 def imported(tmp_path):
     """A table of one file without field ids, which is read through the name mapping."""

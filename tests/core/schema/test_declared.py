@@ -94,7 +94,8 @@ def test_a_schema_is_the_same_in_all_its_forms():
         ]
     )
     document = schema_to_json(schema)
-    for form in (arrow, document, json.dumps(document), f"struct<{columns}>", f"({columns},) -- x"):
+    texts = (json.dumps(document), str(document))
+    for form in (arrow, document, *texts, f"struct<{columns}>", f"({columns},) -- x"):
         assert declared_schema(form, "iceberg") == schema
 
 

@@ -124,6 +124,11 @@ def test_only_the_write_default_changes_after_a_column_is_added():
     )
 
 
+def test_a_default_that_another_writer_spelt_differently_is_not_a_change():
+    before = replace(NESTED, fields=(replace(column(NESTED, "score"), write_default=0.1),))
+    assert migrated(before, version=3, schema="score float DEFAULT 0.1") == before
+
+
 def test_defaults_keep_their_value_through_a_promotion():
     before = ddl("d date DEFAULT DATE '2024-01-31', f float DEFAULT 0.1, u unknown")
     changes = [UpdateColumn("d", "timestamp"), UpdateColumn("f", "double")]

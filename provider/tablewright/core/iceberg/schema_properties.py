@@ -50,11 +50,9 @@ def migrated_properties(
     kept = {k: v for k, v in base.properties.items() if k not in migration.unset_properties}
     properties = _following_columns(kept, base.schema, schema)
     warnings = []
-    replaced = NAME_MAPPING_PROPERTY in migration.set_properties
-    if schema != base.schema and not replaced and (mapping := read_name_mapping(kept)) is not None:
+    if schema != base.schema and NAME_MAPPING_PROPERTY not in migration.set_properties:
         follower = _MappingFollower(base.schema, schema, has_files=bool(base.snapshots))
-        if (followed := follower.follow(mapping, schema.struct)) != mapping:
-            properties[NAME_MAPPING_PROPERTY] = name_mapping_to_text(followed)
+        properties |= follower.changed_property(kept)
         warnings = follower.warnings
     return {**properties, **migration.set_properties}, warnings
 
@@ -103,7 +101,17 @@ class _MappingFollower:
         self._after = after
         self._has_files = has_files
 
-    def follow(self, mapping: tuple[MappedField, ...], type_: Type) -> tuple[MappedField, ...]:
+    def changed_property(self, properties: Mapping[str, str]) -> dict[str, str]:
+        try:
+            mapping = read_name_mapping(properties)
+        except CorruptTableError as error:
+            self.warnings.append(f"{error} It was left as it is.")
+            return {}
+        if mapping is None or (followed := self._follow(mapping, self._after.struct)) == mapping:
+            return {}
+        return {NAME_MAPPING_PROPERTY: name_mapping_to_text(followed)}
+
+    def _follow(self, mapping: tuple[MappedField, ...], type_: Type) -> tuple[MappedField, ...]:
         entries = list(mapping)
         for field in children(type_):
             old = self._before.find(field.id)
@@ -115,7 +123,7 @@ class _MappingFollower:
             if old is None or old.name != field.name:
                 entries = self._named(entries, at, field.id, field.name)
             if old is not None:
-                inner = self.follow(entries[at].fields, field.type)
+                inner = self._follow(entries[at].fields, field.type)
                 entries[at] = replace(entries[at], fields=inner)
         return tuple(entries)
 

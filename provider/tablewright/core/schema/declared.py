@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import json
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -11,6 +10,7 @@ from typing import Any
 
 from tablewright.core.errors import InvalidArgumentError
 from tablewright.core.quantities import parse_flag
+from tablewright.core.schema.documents import parse_rendered
 from tablewright.core.schema.spellings import (
     check_nesting,
     decimal_type,
@@ -114,9 +114,9 @@ def _decoded(given: object) -> object:
     if not isinstance(given, str) or not given.lstrip().startswith("{"):
         return given
     try:
-        return json.loads(given, parse_float=str)
-    except (ValueError, RecursionError) as error:
-        raise InvalidArgumentError(f"The schema is not valid JSON: {error}.") from None
+        return parse_rendered(given)
+    except ValueError as error:
+        raise InvalidArgumentError(f"The schema {error}.") from None
 
 
 def _read(given: object, format: str, depth: int) -> Type:

@@ -10,24 +10,9 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from tablewright.core.errors import InvalidArgumentError, did_you_mean
 
 _MAX_BYTES = 16 * 2**20
-
-
-class _TextLoader(yaml.SafeLoader):
-    """Leaves scalars as text: YAML would turn a column `no` into false and an id `010` into 8."""
-
-    def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
-        tag = super().resolve(kind, value, implicit)  # type: ignore[no-untyped-call]
-        is_typed = kind is yaml.ScalarNode and not tag.endswith((":null", ":merge"))
-        return self.DEFAULT_SCALAR_TAG if is_typed else tag
-
-    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
-        _unique((key.value, None) for key, _ in node.value if isinstance(key, yaml.ScalarNode))
-        return super().construct_mapping(node, deep)
 
 
 def read_document(path: Path) -> Any:
@@ -58,15 +43,12 @@ def parse_document(text: str) -> Any:
         try:
             return json.loads(text, parse_float=str, object_pairs_hook=_unique)
         except json.JSONDecodeError:
-            return yaml.load(text, _TextLoader)
+            # Every DAG file imports this module, and few of them name a YAML file.
+            from tablewright.core.schema.yaml_text import parse_yaml
+
+            return parse_yaml(text)
     except RecursionError:
         raise ValueError("is nested too deeply") from None
-    except yaml.MarkedYAMLError as error:
-        line = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        hint = " (it has a no-break space, which is not a space)" if "\xa0" in text else ""
-        raise ValueError(f"is not valid YAML or JSON{line}: {error.problem}{hint}") from None
-    except yaml.YAMLError:
-        raise ValueError("holds a control character, so it is not YAML or JSON") from None
 
 
 def parse_rendered(text: str) -> Any:

@@ -130,7 +130,13 @@ class Draft:
 
     def set_default(self, field_id: int, given: object) -> None:
         self._check_member(field_id, "set a default for")
-        default = declared_default(self.name_of(field_id), self._fields[field_id].type, given)
+        field, name = self._fields[field_id], self.name_of(field_id)
+        default = declared_default(name, field.type, given)
+        # Writers spell one value differently, such as a float with more or fewer digits.
+        if default is not None and default == declared_default(
+            name, field.type, field.write_default
+        ):
+            default = field.write_default
         self._update(field_id, write_default=default)
 
     def set_required(self, field_id: int, required: bool) -> None:
