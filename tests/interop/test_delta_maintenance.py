@@ -22,7 +22,7 @@ from tests.support.delta import (
     live_names,
     migrate,
 )
-from tests.support.delta_spark import create, fresh_rows
+from tests.support.delta_spark import create, fresh_rows, name_of
 from tests.support.spark import forget_delta_logs, rows
 
 WITH_LINEAGE = "*, _metadata.row_id, _metadata.row_commit_version"
@@ -68,8 +68,8 @@ def test_a_compaction_shows_in_no_stream_change_feed_or_row_id(spark, tmp_path):
     changes = f"SELECT id, _change_type FROM table_changes('{table}', {result.version})"
     assert rows(spark, changes) == [(99, "insert")]
     assert len(set(fresh_rows(spark, root, "_metadata.row_id"))) == 19
-    history = rows(spark, f"SELECT version, operation FROM (DESCRIBE HISTORY {table})")
-    assert (result.version, "OPTIMIZE") in history
+    history = spark.sql(f"DESCRIBE HISTORY {table}").collect()
+    assert (history[1].version, history[1].operation) == (result.version, "OPTIMIZE")
 
 
 def test_spark_reads_and_writes_a_migrated_table(spark, tmp_path):
@@ -104,12 +104,13 @@ def test_spark_reads_and_writes_a_migrated_table(spark, tmp_path):
 
 
 def test_a_clustered_table_keeps_generated_values_and_spark_clusters_it_afterwards(spark, tmp_path):
-    from delta.tables import DeltaTable, IdentityGenerator
-
-    builder = DeltaTable.create(spark).location(str(tmp_path)).addColumn("n", "INT")
-    builder = builder.addColumn("serial", "BIGINT", generatedAlwaysAs=IdentityGenerator())
-    builder.addColumn("twice", "INT", generatedAlwaysAs="n * 2").clusterBy("n").execute()
-    table = f"delta.`{tmp_path}`"
+    tables, session = spark._jvm.io.delta.tables.DeltaTable, spark._jsparkSession
+    serial = tables.columnBuilder(session, "serial").dataType("BIGINT").generatedAlwaysAsIdentity()
+    twice = tables.columnBuilder(session, "twice").dataType("INT").generatedAlwaysAs("n * 2")
+    builder = tables.create(session).location(str(tmp_path)).addColumn("n", "INT")
+    builder.addColumn(serial.build()).addColumn(twice.build()).execute()
+    table = name_of(tmp_path)
+    spark.sql(f"ALTER TABLE {table} CLUSTER BY (n)")
     spark.sql(f"INSERT INTO {table} (n) SELECT id FROM range(0, 6, 1, 3)")
     before = fresh_rows(spark, tmp_path)
 
@@ -127,7 +128,8 @@ def test_extreme_values_are_still_found_by_filters_and_legacy_dates_do_not_move(
     table = create(spark, tmp_path, columns)
     big, text, at = "9" * 38, "z" * 31 + "\uffff\U0001f600", "2024-01-02 03:04:05.678901"
     spark.sql(
-        f"INSERT INTO {table} VALUES (1, {big}, '{text}', 'NaN', 0.1, '{at}', '1400-01-01'), "
+        f"INSERT INTO {table} VALUES "
+        f"(1, {big}, '{text}', double('NaN'), 0.1, '{at}', '1400-01-01'), "
         "(2, 1, 'a', 1, 0, '0001-01-01 00:00:00', '9999-12-31')"
     )
     spark.conf.set("spark.sql.parquet.datetimeRebaseModeInWrite", "LEGACY")

@@ -5,6 +5,7 @@ import shutil
 import time
 import uuid
 import zlib
+from datetime import datetime
 from pathlib import Path
 
 import deltalake
@@ -173,6 +174,9 @@ def _identity(action):
 
 
 def without_nulls(value):
+    """Also drops the zone of instants, which Spark's INT96 does not record."""
+    if isinstance(value, datetime):
+        return value.replace(tzinfo=None)
     if not isinstance(value, dict):
         return value
     return {

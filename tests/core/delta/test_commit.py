@@ -7,11 +7,13 @@ import pyarrow.parquet as pq
 import pytest
 
 from tablewright.core.control import RunControl
+from tablewright.core.delta.commit import Commit, write_commit
 from tablewright.core.delta.compact import CompactionCommitter, execute_compaction
 from tablewright.core.delta.compaction_plan import plan_compaction
+from tablewright.core.delta.table import DeltaTable
 from tablewright.core.errors import CommitConflictError, CommitUnknownError, StorageError
 from tablewright.core.options.compact import CompactOptions
-from tablewright.core.storage.files import NameTakenError
+from tablewright.core.storage.files import NameTakenError, Storage
 from tests.support.delta import (
     DAY_MS,
     add,
@@ -109,6 +111,15 @@ def test_a_conflicting_commit_since_planning_aborts(small_files, other_writer, m
     with pytest.raises(CommitConflictError, match=message):
         CompactionCommitter(table, plan, control).commit(outputs)
     assert latest_version(root) == version
+
+
+def test_only_one_writer_creates_a_table(root):
+    table = DeltaTable(Storage(), str(root))
+    first = Commit("CREATE TABLE", [protocol(), metadata(), add_rows(root, {"id": [7]})])
+    assert write_commit(table, None, first) == 0
+    with pytest.raises(CommitConflictError, match="version 0 first"):
+        write_commit(table, None, first)
+    assert ids(root) == [7]
 
 
 def test_a_blind_append_that_takes_our_version_means_a_retry(small_files):

@@ -148,8 +148,8 @@ def test_deletion_vectors_are_applied_and_repeated_in_the_removal(root):
 @pytest.mark.parametrize(
     ("positions", "wrong", "message"),
     [
-        ([0], {"cardinality": 2}, "the log says 2"),
-        ([0], {"offset": 2}, "checksum"),
+        ([0], {"cardinality": 2}, "not the recorded 2"),
+        ([0], {"offset": 2}, "is damaged"),
         ([7], {}, "rows that its file does not have"),
     ],
 )

@@ -1,19 +1,24 @@
 """Tables that other engines wrote. Those that deltalake cannot scan are left to Spark."""
 
 import json
+import re
 
+import pyarrow.parquet as pq
 import pytest
 
 from tablewright.core.delta.inspect import inspect_table, list_files
 from tablewright.core.errors import TablewrightError
 from tests.support.delta import (
     checkpoint,
+    checkpoint_actions,
+    commit,
     compact,
     copy_table,
     delete_log_before,
     files_in,
+    latest_version,
     open_table,
-    read_arrow,
+    read_rows,
 )
 
 REFUSED = {
@@ -33,10 +38,8 @@ def expectations(corpus):
 
 
 def values(root):
-    """As text, since some dates lie outside Python's years and NaN differs from itself."""
-    table = read_arrow(root)
-    rows = (table.slice(at, 1).to_string(preview_cols=999) for at in range(table.num_rows))
-    return sorted(rows)
+    """As text, since NaN differs from itself."""
+    return list(map(repr, read_rows(root)))
 
 
 def test_every_table_gives_its_expected_version_and_files(corpus, expectations):
@@ -69,6 +72,30 @@ def test_every_table_reads_the_same_after_a_checkpoint_and_a_compaction(
             assert values(root) == before
             files = list_files(open_table(root))
             assert sum(f.record_count - f.deleted_records for f in files) == expected["live_rows"]
+
+
+@pytest.mark.parametrize("name", ["clustering-log-only", "v2cp-struct-stats"])
+def test_a_checkpoint_keeps_all_that_the_one_before_it_held(corpus, tmp_path, name):
+    root = copy_table(corpus / "delta" / name, tmp_path / name)
+    theirs = checkpoint_actions(root, latest_version(root))
+    commit(root, {"commitInfo": {}})
+    ours = checkpoint_actions(root, checkpoint(root).version)
+    for add in theirs["add"]:
+        # Spark writes both forms unasked, and we only the JSON.
+        if "stats" in add:
+            del add["stats_parsed"]
+    for kind in ("add", "metaData", "domainMetadata"):
+        assert ours.get(kind) == theirs.get(kind)
+
+
+def test_a_table_that_must_convert_to_iceberg_keeps_its_nested_field_ids(corpus, tmp_path):
+    def field_ids(file):
+        return re.findall(r"field_id=(\d+)", str(pq.ParquetFile(file.path).schema))
+
+    root = copy_table(corpus / "delta/iceberg-compat-v2", tmp_path / "table")
+    before = field_ids(list_files(open_table(root))[0])
+    compact(root, rewrite_all=True)
+    assert [field_ids(file) for file in list_files(open_table(root))] == [before]
 
 
 @pytest.mark.parametrize("name", REFUSED)

@@ -1,5 +1,5 @@
 import json
-from datetime import UTC, date, datetime
+from datetime import date, datetime
 from decimal import Decimal
 from pathlib import Path
 
@@ -201,7 +201,7 @@ def test_statistics_survive_being_stored_only_as_structs(root, odd_value):
     assert stored["stats_parsed"]["maxValues"]["price"] == Decimal("999999999999999999.25")
     assert stored["stats_parsed"]["maxValues"]["inner"] == {
         "day": date(2024, 2, 29),
-        "at": datetime(2024, 2, 29, 1, 2, 3, 4000, UTC),
+        "at": datetime.fromisoformat("2024-02-29T01:02:03.004"),
     }
 
     commit(root, metadata(*columns, partitioned_by=["p"]))

@@ -89,6 +89,12 @@ def test_lines_may_have_spaces_blank_lines_and_unknown_fields(root):
     assert open_table(root).snapshot().state.transactions["x"]["version"] == 1
 
 
+def test_a_line_may_be_longer_than_a_megabyte(root):
+    stats = json.dumps({"numRecords": 3, "minValues": {"id": "x" * 2**21}})
+    commit(root, protocol(), metadata(properties={"long": "x" * 2**21}), add("a", stats=stats))
+    assert inspect_table(open_table(root)).records == 3
+
+
 def test_spellings_of_one_uri_are_one_file(root):
     commit(
         root, protocol(), metadata(), add("/x/a"), add("file:///x/b"), add("c%3a"), add("d%2520+")

@@ -30,6 +30,7 @@ from tablewright.core.options.compact import CompactOptions
 from tablewright.core.results.compact import CompactResult
 from tablewright.core.rewrite.committing import commit_as_finished
 from tablewright.core.rewrite.engine import Job, JobOutput, rewrite
+from tablewright.core.rewrite.strategy import strategy_name
 from tablewright.core.storage.locations import join
 
 
@@ -71,7 +72,7 @@ def _result(
         table=table.location,
         format="delta",
         dry_run=plan.options.dry_run,
-        strategy=plan.strategy,
+        strategy=strategy_name(plan.clustering),
         file_groups=len(groups),
         rewritten_data_files=len(files),
         rewritten_bytes=sum(file.add.size for file in files),

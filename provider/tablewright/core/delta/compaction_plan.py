@@ -32,8 +32,9 @@ from tablewright.core.rewrite.packing import (
     has_many_deletes,
     pack,
 )
+from tablewright.core.rewrite.strategy import requested_ordering
 from tablewright.core.schema.names import column_name, resolve_column
-from tablewright.core.schema.terms import SortTerm, parse_ordering
+from tablewright.core.schema.terms import SortTerm
 from tablewright.core.schema.types import OpaqueType, Primitive, StructType, Type, walk
 from tablewright.core.schema.values import Value, parse_value
 
@@ -66,10 +67,6 @@ class CompactionPlan:
     clustering: Clustering
     groups: tuple[tuple[PlannedFile, ...], ...]
     warnings: tuple[str, ...]
-
-    @property
-    def strategy(self) -> str:
-        return "zorder" if self.clustering.zorder else "sort" if self.clustering.keys else "binpack"
 
 
 def plan_compaction(
@@ -191,10 +188,9 @@ def _clustering(snapshot: Snapshot, options: CompactOptions) -> Clustering:
             "A clustered table takes no sort_order; give strategy=sort or zorder alone, which "
             "use its clustering columns."
         )
-    if options.sort_order:
-        ordering = parse_ordering(options.sort_order)
+    if ordering := requested_ordering(options):
         keys = tuple(_key(snapshot, term) for term in ordering.terms)
-        return Clustering(keys, ordering.zorder or options.strategy == "zorder")
+        return Clustering(keys, ordering.zorder)
     if options.strategy in (None, "binpack"):
         return Clustering()
     if not clustered_by:

@@ -5,19 +5,16 @@ from __future__ import annotations
 import base64
 import string
 import uuid
-import zlib
-
-import numpy as np
-from pyroaring import BitMap64
 
 from tablewright.core.delta.actions import DeletionVector
 from tablewright.core.delta.paths import location_of
 from tablewright.core.errors import CorruptTableError, UnsupportedFeatureError
+from tablewright.core.rewrite.bitmaps import decode_positions, unframe
 from tablewright.core.rewrite.buffers import Vector
 from tablewright.core.storage.files import Storage
 from tablewright.core.storage.locations import join
 
-_MAGIC = (1681511377).to_bytes(4, "little")
+_FRAME_SIZE = 8
 _UUID_LENGTH = 20
 _Z85_TO_BASE85 = str.maketrans(
     string.ascii_lowercase + string.ascii_uppercase + ".-:+=^!/*?&<>()[]{}@%$#",
@@ -47,27 +44,15 @@ def deleted_positions(storage: Storage, table_location: str, vector: DeletionVec
     location = None
     try:
         if location := vector_location(table_location, vector):
-            data = _read_checked(storage, location, vector)
+            size = vector.size_in_bytes + _FRAME_SIZE
+            data = unframe(storage.read(location, vector.offset or 0, size))
         else:
             data = _decode_z85(vector.path_or_inline_dv)[: vector.size_in_bytes]
-        if not data.startswith(_MAGIC):
-            raise ValueError("it is not a portable Roaring bitmap")
-        bitmap = BitMap64.deserialize(data[len(_MAGIC) :])
-        if len(bitmap) != vector.cardinality:
-            raise ValueError(f"it marks {len(bitmap)} rows, and the log says {vector.cardinality}")
-    except (ValueError, IndexError) as error:
+        return decode_positions(data, vector.cardinality)
+    except ValueError as error:
         raise CorruptTableError(
             f"A deletion vector in {location or 'the log'} is damaged: {error}."
         ) from None
-    return np.array(bitmap.to_array(), np.int64)
-
-
-def _read_checked(storage: Storage, location: str, vector: DeletionVector) -> bytes:
-    framed = storage.read(location, vector.offset or 0, vector.size_in_bytes + 8)
-    size, data, checksum = framed[:4], framed[4:-4], framed[-4:]
-    if int.from_bytes(size) != vector.size_in_bytes or int.from_bytes(checksum) != zlib.crc32(data):
-        raise ValueError("its size or its checksum is wrong")
-    return data
 
 
 def _decode_z85(text: str) -> bytes:

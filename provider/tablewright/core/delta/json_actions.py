@@ -63,7 +63,7 @@ class Block:
         """One row for each line. Both columns are null where it is another action."""
         try:
             return _file_actions(b"\n".join(data for _, data in self.pieces))
-        except (msgspec.DecodeError, pa.ArrowInvalid, UnicodeError) as error:
+        except (msgspec.DecodeError, ValueError, pa.ArrowTypeError, OverflowError) as error:
             if len(self.pieces) > 1:
                 for piece in self.pieces:
                     Block((piece,)).file_actions()
@@ -115,12 +115,17 @@ def _other_lines(data: bytes) -> list[bytes]:
     return [line for line in lines if line.strip()]
 
 
-def read_json_lines(data: bytes | pa.Buffer, schema: pa.Schema) -> pa.Table:
-    return pyarrow.json.read_json(
-        pa.BufferReader(data),
-        pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1),
-        pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore"),
-    )
+def read_json_lines(data: bytes | pa.Buffer, schema: pa.Schema, rows: int) -> pa.Table | None:
+    """Nothing where Arrow gives up, as it does on a line of a megabyte or a value's odd type."""
+    try:
+        table = pyarrow.json.read_json(
+            pa.BufferReader(data),
+            pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1),
+            pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore"),
+        )
+    except pa.ArrowInvalid:
+        return None
+    return table if table.num_rows == rows else None
 
 
 def _file_actions(data: bytes) -> pa.RecordBatch:
@@ -128,9 +133,9 @@ def _file_actions(data: bytes) -> pa.RecordBatch:
     lines = _MAPS_DECODER.decode_lines(data)
     if not lines:
         return pa.RecordBatch.from_pylist([], FILE_ACTIONS)
-    table = read_json_lines(data, _WITHOUT_MAPS)
-    if table.num_rows != len(lines):
-        raise pa.ArrowInvalid("a line does not hold exactly one action")
+    table = read_json_lines(data, _WITHOUT_MAPS, len(lines))
+    if table is None:
+        table = pa.Table.from_pylist(_ACTION_DECODER.decode_lines(data), _WITHOUT_MAPS)
     columns = []
     for action in FILE_ACTIONS:
         structs = table[action.name].combine_chunks()
@@ -139,7 +144,7 @@ def _file_actions(data: bytes) -> pa.RecordBatch:
         maps = list(filter(None, map(attrgetter(action.name), lines)))
         values = members(structs)
         if values["path"].null_count != structs.null_count:
-            raise pa.ArrowInvalid(f"one {action.name} action has no path")
+            raise ValueError(f"one {action.name} action has no path")
         for name, attribute in (("partitionValues", "partition_values"), ("tags", "tags")):
             values[name] = pa.array(list(map(attrgetter(attribute), maps)), TEXT_MAP).take(rows)
         columns.append(struct_of(action.type, values, structs.is_null()))

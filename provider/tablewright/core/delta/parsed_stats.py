@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -27,17 +28,16 @@ def parse_stats(stats: pa.Array, shape: StructType) -> pa.StructArray:
     """A value that does not fit its type becomes null, which readers take as unknown."""
     if stats.null_count == len(stats):
         return pa.nulls(len(stats), arrow_type(shape))
-    try:
-        lines = _joined(stats.fill_null("{}"), "\n")
-        end = np.frombuffer(lines.buffers()[1], np.int64)[len(lines)]
-        table = read_json_lines(lines.buffers()[2][:end], pa.schema(_json_type(shape)))
-        if table.num_rows == len(stats):
+    lines = _joined(stats.fill_null("{}"), "\n")
+    _, offsets, data = lines.buffers()
+    end = np.frombuffer(offsets, np.int64)[len(lines)]
+    table = read_json_lines(data[:end], pa.schema(_json_type(shape)), len(stats))
+    if table is not None:
+        with suppress(pa.ArrowInvalid):
             parsed = table.to_struct_array().combine_chunks().cast(arrow_type(shape))
             return pa.StructArray.from_arrays(
                 parsed.flatten(), fields=list(parsed.type), mask=stats.is_null()
             )
-    except pa.ArrowInvalid:
-        pass
     # Such as "NaN" in quotes, or a year after 9999.
     return _array_of(shape, [decode_stats(text) for text in stats.to_pylist()])
 
