@@ -162,5 +162,5 @@ def test_the_log_shows_progress_and_the_result(shop, monkeypatch):
 
     task.execute({})
 
-    assert any("2 of 2 groups" in line for line in lines)
+    assert any("2 of 2 file groups" in line for line in lines)
     assert any(line.startswith(f"shop.events: Rewrote {2 * COMMITS} files") for line in lines)

@@ -1,21 +1,16 @@
-"""Each format's operations under one set of names, and the refusals of those that it lacks."""
+"""Each format's operations under one set of names, and the refusals of those that it lacks.
+
+An operation is imported when it is called, since loading them all takes longer than `inspect` does.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
 from tablewright.core.control import RunControl
-from tablewright.core.delta import compact as delta_compact
-from tablewright.core.delta import inspect as delta_inspect
-from tablewright.core.delta import migrate as delta_migrate
-from tablewright.core.delta.create_checkpoint import create_checkpoint
 from tablewright.core.delta.table import DeltaTable, is_delta_table
 from tablewright.core.errors import UnsupportedFeatureError
-from tablewright.core.iceberg import compact as iceberg_compact
-from tablewright.core.iceberg import inspect as iceberg_inspect
-from tablewright.core.iceberg import migrate as iceberg_migrate
 from tablewright.core.iceberg.catalogs.catalog import Catalog
-from tablewright.core.iceberg.evolve_spec import evolve_partition_spec, has_partition_spec
 from tablewright.core.iceberg.table import IcebergTable
 from tablewright.core.options.checkpoint import CheckpointOptions
 from tablewright.core.options.compact import CompactOptions
@@ -49,13 +44,19 @@ class IcebergOperations:
         self._table = table
 
     def migrate(self, migration: Migration, dry_run: bool, control: RunControl) -> MigrateResult:
-        return iceberg_migrate.migrate_schema(self._latest(), migration, dry_run, control)
+        from tablewright.core.iceberg.migrate import migrate_schema
+
+        return migrate_schema(self._latest(), migration, dry_run, control)
 
     def evolve_spec(self, options: EvolveSpecOptions, control: RunControl) -> EvolveSpecResult:
+        from tablewright.core.iceberg.evolve_spec import evolve_partition_spec
+
         return evolve_partition_spec(self._latest(), options, control)
 
     def compact(self, options: CompactOptions, control: RunControl) -> CompactResult:
-        return iceberg_compact.compact(self._latest(), options, control)
+        from tablewright.core.iceberg.compact import compact
+
+        return compact(self._latest(), options, control)
 
     def checkpoint(self, options: CheckpointOptions, control: RunControl) -> CheckpointResult:
         raise UnsupportedFeatureError(
@@ -64,10 +65,14 @@ class IcebergOperations:
         )
 
     def inspect(self) -> InspectResult:
-        return iceberg_inspect.inspect_table(self._latest())
+        from tablewright.core.iceberg.inspect import inspect_table
+
+        return inspect_table(self._latest())
 
     def files(self) -> list[FileInfo]:
-        return iceberg_inspect.list_files(self._latest())
+        from tablewright.core.iceberg.inspect import list_files
+
+        return list_files(self._latest())
 
     def schema(self) -> Schema:
         return self._latest().metadata.schema
@@ -76,6 +81,8 @@ class IcebergOperations:
         return self._latest().metadata.properties
 
     def has_spec(self, fields: Sequence[str]) -> bool:
+        from tablewright.core.iceberg.evolve_spec import has_partition_spec
+
         return has_partition_spec(self._latest().metadata, fields)
 
     def checkpoint_version(self) -> int | None:
@@ -96,7 +103,9 @@ class DeltaOperations:
         self._table = table
 
     def migrate(self, migration: Migration, dry_run: bool, control: RunControl) -> MigrateResult:
-        return delta_migrate.migrate_schema(self._table, migration, dry_run, control)
+        from tablewright.core.delta.migrate import migrate_schema
+
+        return migrate_schema(self._table, migration, dry_run, control)
 
     def evolve_spec(self, options: EvolveSpecOptions, control: RunControl) -> EvolveSpecResult:
         raise UnsupportedFeatureError(
@@ -105,16 +114,24 @@ class DeltaOperations:
         )
 
     def compact(self, options: CompactOptions, control: RunControl) -> CompactResult:
-        return delta_compact.compact(self._table, options, control)
+        from tablewright.core.delta.compact import compact
+
+        return compact(self._table, options, control)
 
     def checkpoint(self, options: CheckpointOptions, control: RunControl) -> CheckpointResult:
+        from tablewright.core.delta.create_checkpoint import create_checkpoint
+
         return create_checkpoint(self._table, options, control)
 
     def inspect(self) -> InspectResult:
-        return delta_inspect.inspect_table(self._table)
+        from tablewright.core.delta.inspect import inspect_table
+
+        return inspect_table(self._table)
 
     def files(self) -> list[FileInfo]:
-        return delta_inspect.list_files(self._table)
+        from tablewright.core.delta.inspect import list_files
+
+        return list_files(self._table)
 
     def schema(self) -> Schema:
         return self._table.snapshot().schema

@@ -1,0 +1,1 @@
+"""The `tablewright` command: the same operations from a terminal."""

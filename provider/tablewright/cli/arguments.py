@@ -1,0 +1,201 @@
+"""The command line's grammar. An operation's flags and their help come from its options."""
+
+from __future__ import annotations
+
+import argparse
+import dataclasses
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NoReturn
+
+from tablewright.core.errors import did_you_mean
+from tablewright.core.options.base import Options
+from tablewright.core.options.checkpoint import CheckpointOptions
+from tablewright.core.options.compact import CompactOptions
+from tablewright.core.options.evolve_spec import EvolveSpecOptions
+from tablewright.core.options.migrate import MigrateOptions, parse_names, parse_properties
+from tablewright.core.quantities import (
+    format_size,
+    parse_count,
+    parse_flag,
+    parse_positive_count,
+    parse_positive_size,
+    parse_ratio,
+    parse_size,
+)
+
+BAD_USAGE = 2
+
+OPTIONS_OF: dict[str, type[Options]] = {
+    "migrate": MigrateOptions,
+    "evolve-spec": EvolveSpecOptions,
+    "compact": CompactOptions,
+    "checkpoint": CheckpointOptions,
+}
+
+_COMMANDS = {
+    "inspect": "Show a table's columns, partitioning and size.",
+    "files": "List a table's live files, with their sequence numbers.",
+    "migrate": "Change a table's columns, once.",
+    "evolve-spec": "Give an Iceberg table a partition spec.",
+    "compact": "Rewrite small files into large ones, applying deletes.",
+    "checkpoint": "Write a checkpoint of a Delta table.",
+    "demo": "Create sample tables and maintain them in a local Airflow.",
+}
+_POSITIONAL_OPTIONS = ("changes", "fields")
+_METAVARS: dict[Callable[[object], object], str] = {
+    parse_count: "N",
+    parse_positive_count: "N",
+    parse_ratio: "RATIO",
+    parse_size: "SIZE",
+    parse_positive_size: "SIZE",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        formatter = partial(argparse.HelpFormatter, max_help_position=32)
+        # An abbreviation that works today would break when a later option shares its start.
+        super().__init__(allow_abbrev=False, formatter_class=formatter, **settings)
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(BAD_USAGE, f"error: {message}\nSee '{self.prog} --help'.\n")
+
+
+class _ShowVersion(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any) -> None:
+        from importlib.metadata import version
+
+        print(f"tablewright {version('airflow-provider-tablewright')}")
+        parser.exit()
+
+
+def parse_arguments(argv: list[str]) -> argparse.Namespace:
+    """Exits with help on request, and with `BAD_USAGE` on a mistake."""
+    parser, commands = build_parsers()
+    if not argv or argv[0] not in commands:
+        if argv and not argv[0].startswith("-"):
+            parser.error(f"unknown command '{argv[0]}'{did_you_mean(argv[0], commands)}")
+        parser.parse_args(argv)
+        parser.exit(BAD_USAGE, parser.format_help())
+    command = commands[argv[0]]
+    # Only this way of parsing lets flags stand between the table and the fields.
+    arguments, unknown = command.parse_known_intermixed_args(argv[1:])
+    if unknown:
+        flags = [word for word in command.format_help().split() if word.startswith("--")]
+        hint = did_you_mean(unknown[0].partition("=")[0], (flag.strip(",") for flag in flags))
+        command.error(f"unknown argument '{unknown[0]}'{hint}")
+    arguments.command = argv[0]
+    if argv[0] == "evolve-spec" and bool(arguments.fields) == arguments.unpartitioned:
+        command.error("give either the fields of the whole spec or --unpartitioned")
+    return arguments
+
+
+def given_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The options that were given for the command's operation, still as text."""
+    fields = dataclasses.fields(OPTIONS_OF[arguments.command])
+    given = {field.name: getattr(arguments, field.name) for field in fields}
+    return {name: value for name, value in given.items() if value is not None}
+
+
+def build_parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
+    parser = _Parser(
+        prog="tablewright",
+        description="Maintain Apache Iceberg and Delta Lake tables, with no JVM.",
+        epilog="Exit codes: 0 done or nothing to do, 1 failed or refused, 2 bad usage.",
+    )
+    parser.add_argument(
+        "-V", "--version", action=_ShowVersion, nargs=0, help="show the version and exit"
+    )
+    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND")
+    commands: dict[str, argparse.ArgumentParser] = {
+        name: subparsers.add_parser(name, help=purpose, description=purpose)
+        for name, purpose in _COMMANDS.items()
+    }
+    for name, command in commands.items():
+        operands = _add_operands(name, command)
+        command.usage = f"%(prog)s {operands} [options]"
+        if name in OPTIONS_OF:
+            for option in dataclasses.fields(OPTIONS_OF[name]):
+                if option.name not in _POSITIONAL_OPTIONS:
+                    _add_option(command, option)
+        if name != "demo":
+            _add_catalog_flags(command)
+        output = command.add_argument_group("output")
+        output.add_argument("--json", action="store_true", help="Print the result as JSON.")
+        output.add_argument("--debug", action="store_true", help="Show logs and tracebacks.")
+    return parser, commands
+
+
+def _add_operands(name: str, command: argparse.ArgumentParser) -> str:
+    if name == "demo":
+        command.add_argument(
+            "folder",
+            metavar="FOLDER",
+            nargs="?",
+            default="tablewright-demo",
+            help="Where the tables and Airflow's files go. Default: tablewright-demo.",
+        )
+        return "[FOLDER]"
+    command.add_argument(
+        "table", metavar="TABLE", help="A name in the catalog, such as db.events, or a location."
+    )
+    if name == "migrate":
+        command.add_argument(
+            "changes", metavar="FILE", nargs="?", help="The changes, in YAML or JSON."
+        )
+        return "TABLE [FILE]"
+    if name == "evolve-spec":
+        command.add_argument(
+            "fields", metavar="FIELD", nargs="*", help="The whole spec, such as 'day(ts)' region."
+        )
+        command.add_argument(
+            "--unpartitioned", action="store_true", help="Remove every partition field."
+        )
+        return "TABLE FIELD..."
+    return "TABLE"
+
+
+def _add_option(command: argparse.ArgumentParser, option: dataclasses.Field[Any]) -> None:
+    parse = option.metadata["parse"]
+    default: Any = option.default
+    metavar = _METAVARS.get(parse, "TEXT")
+    settings: dict[str, Any] = {"metavar": metavar}
+    if parse is parse_flag:
+        settings = {"action": argparse.BooleanOptionalAction if default else "store_true"}
+    elif parse is parse_properties:
+        settings = {"action": "append", "metavar": "KEY=VALUE"}
+    elif parse is parse_names:
+        settings = {"action": "extend", "type": parse_names, "metavar": "NAMES"}
+    description = option.metadata["description"]
+    if default is not None and default is not False:
+        shown = format_size(default) if metavar == "SIZE" else str(default).lower()
+        description += f" Default: {shown.replace('.0 ', '').replace('iB', 'B')}."
+    flag = f"--{option.name.replace('_', '-')}"
+    command.add_argument(flag, default=None, help=description.replace("%", "%%"), **settings)
+
+
+def _add_catalog_flags(command: argparse.ArgumentParser) -> None:
+    group = command.add_argument_group("catalog")
+    group.add_argument(
+        "--catalog",
+        metavar="NAME",
+        help="A catalog of .pyiceberg.yaml or the PYICEBERG_CATALOG__NAME__* variables.",
+    )
+    group.add_argument(
+        "-c",
+        dest="catalog_properties",
+        metavar="KEY=VALUE",
+        type=_catalog_property,
+        action="append",
+        default=[],
+        help="Override one property of the catalog, such as uri.",
+    )
+
+
+def _catalog_property(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not key.strip() or not equals:
+        # The text is not repeated, since it may be a secret.
+        raise argparse.ArgumentTypeError("takes KEY=VALUE, such as uri=sqlite:///catalog.db")
+    return key.strip(), value

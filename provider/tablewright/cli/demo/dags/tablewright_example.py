@@ -1,0 +1,1 @@
+../../../../../dags/tablewright_example.py

@@ -1,0 +1,112 @@
+"""Runs one command. Its result goes to standard output, and everything else to standard error."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import logging
+import os
+import signal
+import sys
+import traceback
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from tablewright.cli import terminal
+from tablewright.cli.arguments import BAD_USAGE, OPTIONS_OF, given_options, parse_arguments
+from tablewright.core.control import RunControl
+from tablewright.core.errors import InvalidArgumentError, TablewrightError
+from tablewright.core.results.summary import OperationResult
+from tablewright.core.table import Table, open_table
+
+FAILED = 1
+
+
+def main() -> int:
+    # So that a terminated command, like an interrupted one, removes its unfinished files.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # numpy's idle threads spin while it loads, and nothing here does linear algebra.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    return run(sys.argv[1:])
+
+
+def run(argv: Sequence[str]) -> int:
+    """Returns the exit code."""
+    try:
+        arguments = parse_arguments(list(argv))
+        if arguments.command in OPTIONS_OF:
+            OPTIONS_OF[arguments.command].parse(given_options(arguments))
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    except InvalidArgumentError as error:
+        terminal.show_error(str(error))
+        return BAD_USAGE
+    try:
+        with terminal.showing_logs(logging.DEBUG if arguments.debug else logging.WARNING):
+            _run_command(arguments)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader, such as head, has seen enough. Python flushes once more as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (Exception, KeyboardInterrupt) as error:
+        if arguments.debug:
+            traceback.print_exc()
+        terminal.show_error(_explain(error))
+        return FAILED
+    return 0
+
+
+def _run_command(arguments: argparse.Namespace) -> None:
+    if arguments.command == "demo":
+        # No other command needs to wait for what the demo imports.
+        from tablewright.cli.demo.report import show_demo
+        from tablewright.cli.demo.run import run_demo
+
+        demo = run_demo(Path(arguments.folder))
+        return _print_json(demo.to_dict()) if arguments.json else show_demo(demo)
+    table = open_table(
+        arguments.table,
+        catalog=arguments.catalog,
+        catalog_properties=dict(arguments.catalog_properties),
+    )
+    if arguments.command == "inspect":
+        report = table.inspect()
+        return _print_json(report.to_dict()) if arguments.json else terminal.show_table(report)
+    if arguments.command == "files":
+        files = table.files()
+        if arguments.json:
+            return _print_json([file.to_dict() for file in files])
+        return terminal.show_files(files)
+    result = _operate(table, arguments)
+    return _print_json(result.to_dict()) if arguments.json else terminal.show_result(result)
+
+
+def _operate(table: Table, arguments: argparse.Namespace) -> OperationResult:
+    operations: dict[str, Any] = {
+        "migrate": table.migrate_schema,
+        "evolve-spec": table.evolve_partition_spec,
+        "compact": table.compact,
+        "checkpoint": table.create_checkpoint,
+    }
+    with terminal.showing_progress() as on_progress:
+        control = RunControl(on_progress=on_progress)
+        try:
+            result: OperationResult = operations[arguments.command](
+                control=control, **given_options(arguments)
+            )
+        finally:
+            control.cancel()
+    return result
+
+
+def _print_json(value: object) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def _explain(error: BaseException) -> str:
+    if isinstance(error, TablewrightError):
+        return str(error)
+    if isinstance(error, KeyboardInterrupt):
+        return "Interrupted. It is safe to run the command again."
+    return f"Unexpected {type(error).__name__}: {error}. Run again with --debug for the traceback."
