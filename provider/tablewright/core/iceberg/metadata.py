@@ -101,6 +101,11 @@ class TableMetadata:
             )
         if self.format_version == 1:
             document = _with_later_fields(document)
+        if self.format_version >= 3 and not any(
+            "first-row-id" in snapshot for snapshot in document.get("snapshots") or ()
+        ):
+            # Early writers of version 3 left it out, and assigned no row ids.
+            document = {"next-row-id": 0, **document}
         self.document = document
         self.uuid: str | None = document.get("table-uuid")
         self.location: str = document["location"].rstrip("/")

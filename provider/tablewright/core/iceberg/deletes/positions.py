@@ -13,7 +13,7 @@ import pyarrow as pa
 from pyroaring import BitMap64
 
 from tablewright.core.errors import CorruptTableError
-from tablewright.core.iceberg.content_files import ContentFile, FileIdentity
+from tablewright.core.iceberg.content_files import Content, ContentFile, FileIdentity
 from tablewright.core.iceberg.deletes.index import FILE_PATH_ID
 from tablewright.core.rewrite import bitmaps
 from tablewright.core.rewrite.buffers import Vector
@@ -31,10 +31,12 @@ POSITION_DELETE_FIELDS = (
 
 
 def as_input(file: ContentFile) -> InputFile:
+    # Real delete files have wrong counts, and only Avro needs one to notice that it was cut.
+    is_checked = file.content is Content.DATA or file.file_format.upper() == "AVRO"
     return InputFile(
         location=file.path,
         size=file.file_size,
-        record_count=file.record_count,
+        record_count=file.record_count if is_checked else None,
         file_format=file.file_format,
     )
 

@@ -1,0 +1,104 @@
+"""The commit loop: lost races, lost replies and interruptions."""
+
+import pytest
+
+from tablewright.core.errors import CommitConflictError, CommitUnknownError
+from tablewright.core.iceberg.updates import LostRaceError
+from tests.support.iceberg import ORDERS, Lake
+
+ROWS = [(1, "eu", "a"), (2, "eu", "b")]
+
+
+class TaskTimeout(BaseException):
+    """As Airflow's, which is no `Exception`."""
+
+
+@pytest.fixture
+def lake(tmp_path):
+    lake = Lake(tmp_path)
+    lake.append_each(*ROWS)
+    return lake
+
+
+def around_commits(lake, wrapper):
+    real = lake.ours.catalog.commit
+    lake.ours.catalog.commit = lambda *arguments: wrapper(lambda: real(*arguments))
+
+
+@pytest.mark.parametrize("error", [CommitUnknownError("timeout"), LostRaceError("409")])
+def test_a_commit_that_landed_is_recognised_whatever_the_reply(lake, error):
+    def land_then_fail(commit):
+        commit()
+        raise error
+
+    around_commits(lake, land_then_fail)
+
+    assert lake.compact(rewrite_all=True).commits == 1
+    assert (len(lake.theirs.snapshots()), len(lake.files()), lake.rows()) == (3, 1, ROWS)
+
+
+def test_an_unknown_commit_keeps_its_files_and_may_still_land(lake):
+    delayed = []
+
+    def time_out(commit):
+        delayed.append(commit)
+        raise CommitUnknownError("timeout")
+
+    around_commits(lake, time_out)
+    with pytest.raises(CommitUnknownError, match="may or may not have landed"):
+        lake.compact(rewrite_all=True)
+
+    (commit,) = delayed
+    commit()
+    assert (len(lake.files()), lake.rows()) == (1, ROWS)
+
+
+@pytest.mark.parametrize("interruption", [TaskTimeout, MemoryError, KeyboardInterrupt])
+def test_an_interruption_just_after_the_commit_deletes_nothing(lake, interruption):
+    def land_then_fail(commit):
+        commit()
+        raise interruption
+
+    around_commits(lake, land_then_fail)
+    with pytest.raises(interruption):
+        lake.compact(rewrite_all=True)
+
+    assert (len(lake.files()), lake.rows()) == (1, ROWS)
+
+
+def test_a_lost_race_is_tried_again_on_the_new_state(lake):
+    rivals = [(3, "us", "c"), (4, "us", "d")]
+    pending = list(rivals)
+
+    def let_a_rival_in(commit):
+        if pending:
+            lake.append(pending.pop())
+        return commit()
+
+    around_commits(lake, let_a_rival_in)
+
+    assert lake.compact(rewrite_all=True).file_sequence_number == 5
+    assert lake.rows() == ROWS + rivals
+    assert sum(path.name.startswith("snap-") for path in lake.stored_files()) == 5
+
+
+def test_losing_every_race_is_a_conflict_that_leaves_nothing_behind(lake):
+    def always_lose(commit):
+        raise LostRaceError("409")
+
+    around_commits(lake, always_lose)
+    before = lake.stored_files()
+
+    with pytest.raises(CommitConflictError, match=r"commit\.retry\.num-retries"):
+        lake.compact(rewrite_all=True)
+    assert lake.stored_files() == before
+
+
+def test_a_table_that_was_dropped_and_created_again_is_left_alone(lake):
+    def recreate():
+        lake.catalog.drop_table("db.t")
+        lake.catalog.create_table("db.t", ORDERS)
+
+    with pytest.raises(CommitConflictError, match="dropped and created again"):
+        lake.compact_while(recreate, rewrite_all=True)
+    assert lake.theirs.current_snapshot() is None
