@@ -243,7 +243,7 @@ def test_java_reads_manifests_whose_partition_names_are_not_avro_names(table):
 
 
 def test_files_imported_from_a_hive_layout_keep_their_values(table, tmp_path):
-    source = "SELECT id, timestamp'9999-12-31 00:00:00' AS ts, array(id) AS items, id % 2 AS p FROM range(4)"
+    source = "SELECT id, timestamp'9999-12-31' AS ts, array(id) AS items, id % 2 AS p FROM range(4)"
     table.spark.sql(source).write.partitionBy("p").parquet(str(tmp_path / "hive"))
     table.create(
         "(id bigint, ts timestamp, items array<bigint>, p bigint) USING iceberg PARTITIONED BY (p)",

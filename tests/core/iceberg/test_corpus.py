@@ -1,5 +1,7 @@
 """Tables that other engines wrote."""
 
+import fastavro
+import pyarrow.parquet as pq
 import pytest
 
 from tablewright.core.errors import CorruptTableError, UnsupportedFeatureError

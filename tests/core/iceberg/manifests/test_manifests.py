@@ -123,10 +123,13 @@ def test_equality_ids_stored_as_longs_are_written_back_as_ints(lake):
 
 
 def test_carried_entries_keep_their_metrics(lake):
-    before = lake.files()[1].metrics
+    def metrics():
+        return next(file.metrics for file in lake.files() if file.partition == ("us",))
+
+    before = metrics()
     for _ in ("encoded anew", "copied as bytes"):
         lake.compact(rewrite_all=True, where="region = 'eu'")
-        assert lake.files()[1].metrics == before
+        assert metrics() == before
 
 
 def test_partition_names_become_legal_avro_names_with_the_same_ids(tmp_path):

@@ -1,0 +1,36 @@
+from datetime import timedelta
+
+import pytest
+
+from tablewright.core.quantities import parse_duration, parse_flag, parse_size
+
+
+@pytest.mark.parametrize(
+    "given", ["512MB", "512 mb", "512MiB", "512m", "0.5 GB", "536870912", 2**29]
+)
+def test_sizes(given):
+    assert parse_size(given) == 2**29
+
+
+@pytest.mark.parametrize(
+    "given", ["7d", "interval 1 week", "P7D", "PT168H", "6 days, 24h", timedelta(7)]
+)
+def test_durations(given):
+    assert parse_duration(given) == timedelta(days=7)
+
+
+@pytest.mark.parametrize("given", [7, "7", "P1M", "P", "-1d", "7 fortnights", "", timedelta(-1)])
+def test_a_duration_without_one_meaning_is_refused(given):
+    with pytest.raises(ValueError, match="with a unit"):
+        parse_duration(given)
+
+
+def test_flags_from_templates():
+    assert [parse_flag(given) for given in ("false", " True ", False, 1)] == [
+        False,
+        True,
+        False,
+        True,
+    ]
+    with pytest.raises(ValueError, match="true or false"):
+        parse_flag("maybe")
