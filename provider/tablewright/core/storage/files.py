@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import BinaryIO
 
 from tablewright.core.errors import MissingFileError, StorageError, UnsupportedFeatureError
 from tablewright.core.storage.local import LocalStore
 from tablewright.core.storage.locations import join, split_location
-from tablewright.core.storage.store import Store, StoredFile
+from tablewright.core.storage.store import DELETE_BATCH_SIZE, Store, StoredFile
 
 log = logging.getLogger(__name__)
+
+_DELETE_THREADS = 8
 
 
 class NameTakenError(StorageError):
@@ -21,12 +24,16 @@ class NameTakenError(StorageError):
 
 
 class Storage:
-    def __init__(self) -> None:
+    def __init__(self, stores: Mapping[str, Store] | None = None) -> None:
+        """`stores` serve further schemes, and are given paths as `authority/path`."""
         self._local = LocalStore()
+        self._stores = dict(stores or {})
 
     def resolve(self, location: str) -> tuple[Store, str]:
         """The store that holds a location, and the path in it."""
         scheme, authority, path = split_location(location)
+        if scheme in self._stores:
+            return self._stores[scheme], authority + path
         if scheme != "file":
             raise UnsupportedFeatureError(
                 f"{scheme}:// storage is not supported, only local paths: {location}."
@@ -110,6 +117,24 @@ class Storage:
         except MissingFileError:
             pass
 
+    def delete_many(self, locations: Iterable[str]) -> dict[str, StorageError]:
+        """Try every literal file, in concurrent batches. Returns why each that is left stayed."""
+        by_store: dict[Store, dict[str, str]] = {}
+        for location in locations:
+            store, path = self.resolve(location)
+            by_store.setdefault(store, {})[path] = location
+        failures: dict[str, StorageError] = {}
+        with ThreadPoolExecutor(_DELETE_THREADS, "tablewright-delete") as pool:
+            batches = []
+            for store, location_of in by_store.items():
+                paths = [*location_of]
+                for start in range(0, len(paths), DELETE_BATCH_SIZE):
+                    batch = paths[start : start + DELETE_BATCH_SIZE]
+                    batches.append(pool.submit(_delete_batch, store, batch, location_of))
+            for done in batches:
+                failures |= done.result()
+        return failures
+
     def discard(self, locations: Iterable[str]) -> None:
         """Remove our own files that no commit can name. What stays is a harmless orphan."""
         for location in locations:
@@ -117,6 +142,26 @@ class Storage:
                 self.delete(location)
             except StorageError as error:
                 log.warning("Left an unused file behind. %s", error)
+
+
+def _delete_batch(
+    store: Store, paths: Sequence[str], location_of: Mapping[str, str]
+) -> dict[str, StorageError]:
+    try:
+        errors = store.delete_batch(paths)
+    except OSError as error:
+        # A bulk call that fails whole says nothing of any one file, not even that it is gone.
+        errors = dict.fromkeys(paths, OSError(str(error)))
+    failures: dict[str, StorageError] = {}
+    for path, cause in errors.items():
+        try:
+            with _translated("delete", location_of[path]):
+                raise cause
+        except MissingFileError:
+            pass
+        except StorageError as error:
+            failures[location_of[path]] = error
+    return failures
 
 
 @contextmanager

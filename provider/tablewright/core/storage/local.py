@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
 from fsspec.implementations.local import LocalFileSystem
 
-from tablewright.core.storage.store import StoredFile
+from tablewright.core.storage.store import StoredFile, delete_each
 
 
 class LocalStore:
@@ -74,6 +74,9 @@ class LocalStore:
     def delete(self, path: str) -> None:
         os.unlink(path)
         _drop_hadoop_checksum(path)
+
+    def delete_batch(self, paths: Sequence[str]) -> dict[str, OSError]:
+        return delete_each(self.delete, paths)
 
 
 def _drop_hadoop_checksum(path: str) -> None:

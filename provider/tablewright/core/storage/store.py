@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import BinaryIO, Protocol
 
 from fsspec import AbstractFileSystem
+
+DELETE_BATCH_SIZE = 250
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,3 +36,18 @@ class Store(Protocol):
         ...
 
     def delete(self, path: str) -> None: ...
+
+    def delete_batch(self, paths: Sequence[str]) -> dict[str, OSError]:
+        """Try each of at most `DELETE_BATCH_SIZE` literal files, and return those that failed."""
+        ...
+
+
+def delete_each(delete: Callable[[str], None], paths: Sequence[str]) -> dict[str, OSError]:
+    """`Store.delete_batch` for a store that has no bulk call."""
+    failures = {}
+    for path in paths:
+        try:
+            delete(path)
+        except OSError as error:
+            failures[path] = error
+    return failures
