@@ -63,8 +63,9 @@ def show_demo(demo: Demo) -> None:
     show(
         *aligned(rows),
         "",
-        "Compaction left out the rows that upserts had replaced. Its Iceberg files keep the data",
-        "sequence number that it planned from, so a delete committed meanwhile still applies.",
+        "Compaction left out the rows that upserts had replaced. The new Iceberg files",
+        "keep the data sequence number that it planned from, so a delete that another",
+        "writer commits meanwhile still applies to them.",
         "",
         text("Look around", "bold"),
         text(f"  {command} files {events}", "cyan"),
