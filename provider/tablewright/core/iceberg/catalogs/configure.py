@@ -19,7 +19,11 @@ _TYPE_BY_URI_PREFIX = {"http": "rest", "thrift": "hive", "sqlite": "sql", "postg
 
 
 def load_catalog(
-    name: str | None, properties: Mapping[str, str], *, ambient: bool = True
+    name: str | None,
+    properties: Mapping[str, str],
+    *,
+    ambient: bool = True,
+    storage: Storage | None = None,
 ) -> Catalog:
     """With `ambient`, `properties` override `.pyiceberg.yaml` and `PYICEBERG_*` variables."""
     settings = {**_file_settings(), **_environment_settings()} if ambient else {}
@@ -50,7 +54,7 @@ def load_catalog(
     # Each catalog's client library is slow to import, so only the one in use is.
     from tablewright.core.iceberg.catalogs.sql import SqlCatalog
 
-    return SqlCatalog(name, uri, Storage())
+    return SqlCatalog(name, uri, storage or Storage())
 
 
 def embedded_catalog_path() -> Path:
