@@ -8,6 +8,8 @@ import pytest
 
 os.environ.update(AWS_EC2_METADATA_DISABLED="true", NO_GCE_CHECK="true", SPARK_LOCAL_IP="127.0.0.1")
 
+pytest_plugins = ["tests.support.servers.store_fixtures", "tests.support.servers.catalog_fixtures"]
+
 
 def pytest_configure(config):
     """Airflow reads its settings on import, so it gets a home before any test is collected.

@@ -5,11 +5,11 @@ JDBC catalog on SQLite. Both Iceberg catalogs have the namespace ``db``.
 """
 
 import os
-import subprocess
 import sys
-from pathlib import Path
 
 import pytest
+
+from tests.support.servers.programs import fetch_jar
 
 ARTIFACTS = (
     "org.apache.iceberg:iceberg-spark-runtime-4.1_2.13:1.12.0",
@@ -40,18 +40,6 @@ TUNING = {
     "spark.ui.enabled": "false",
     "spark.ui.showConsoleProgress": "false",
 }
-
-
-def fetch_jar(artifact):
-    """Return the path of a Maven artifact's jar, downloading it on first use."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tablewright/jars"
-    _, name, version = artifact.split(":")
-    jar = cache / f"{name}-{version}.jar"
-    if not jar.exists():
-        cache.mkdir(parents=True, exist_ok=True)
-        goal = ["dependency:copy", f"-Dartifact={artifact}", f"-DoutputDirectory={cache}"]
-        subprocess.run(["mvn", "--batch-mode", "--quiet", *goal], cwd=cache, check=True)
-    return jar
 
 
 def iceberg_catalog(name, **properties):

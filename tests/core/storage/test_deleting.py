@@ -14,7 +14,7 @@ def folder(request, tmp_path):
 
 @pytest.fixture
 def storage():
-    return Storage({"memory": FsspecStore(MemoryFileSystem())})
+    return Storage(stores={"memory": FsspecStore(MemoryFileSystem())})
 
 
 def names(storage, folder):

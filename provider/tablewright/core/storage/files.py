@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import copy
 import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import BinaryIO
+from typing import BinaryIO, Self
 
 from tablewright.core.errors import MissingFileError, StorageError, UnsupportedFeatureError
 from tablewright.core.storage.local import LocalStore
 from tablewright.core.storage.locations import join, split_location
+from tablewright.core.storage.settings import PropertySource, StorageSettings
 from tablewright.core.storage.store import DELETE_BATCH_SIZE, Store, StoredFile
 
 log = logging.getLogger(__name__)
@@ -24,10 +26,33 @@ class NameTakenError(StorageError):
 
 
 class Storage:
-    def __init__(self, stores: Mapping[str, Store] | None = None) -> None:
-        """`stores` serve further schemes, and are given paths as `authority/path`."""
+    def __init__(
+        self,
+        properties: Mapping[str, str] | None = None,
+        *,
+        vended: PropertySource | None = None,
+        connection: PropertySource | None = None,
+        stores: Mapping[str, Store] | None = None,
+    ) -> None:
+        """`properties` are PyIceberg's; `vended` overrides them, and `connection` both.
+
+        `stores` serve further schemes, and are given paths as `authority/path`.
+        """
+        self._settings = StorageSettings(dict(properties or {}), vended, connection)
         self._local = LocalStore()
         self._stores = dict(stores or {})
+
+    def with_properties(
+        self, properties: Mapping[str, str], *, vended: PropertySource | None = None
+    ) -> Self:
+        """The storage of a catalog or a table, whose properties override those held here."""
+        derived = copy.copy(self)
+        derived._settings = self._settings.derive(properties, vended)
+        return derived
+
+    def is_remote(self, location: str) -> bool:
+        """Whether each request waits on a network, so that many are best made at once."""
+        return split_location(location).scheme != "file"
 
     def resolve(self, location: str) -> tuple[Store, str]:
         """The store that holds a location, and the path in it."""

@@ -1,0 +1,72 @@
+"""Which of PyIceberg's FileIO properties apply to a location, and which source wins."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+
+PropertySource = Callable[[str], Mapping[str, str]]
+"""The properties that are valid now for a location. It is asked before every request."""
+
+_AWS_IDENTITY = (
+    "access-key-id",
+    "secret-access-key",
+    "session-token",
+    "profile-name",
+    "role-arn",
+    "role-session-name",
+)
+# Each group says who we are to one cloud. Halves of two identities make no third.
+_IDENTITIES = (
+    (
+        *(f"{prefix}.{name}" for prefix in ("s3", "client") for name in _AWS_IDENTITY),
+        "s3.anonymous",
+        "s3.signer",
+        "s3.remote-signing-enabled",
+    ),
+    ("gcs.oauth2.", "gcs.no-auth"),
+    (
+        "adls.connection-string",
+        "adls.credential",
+        "adls.account-key",
+        "adls.sas-token",
+        "adls.tenant-id",
+        "adls.client-",
+        "adls.token",
+        "adls.anon",
+    ),
+)
+
+
+@dataclass(frozen=True, repr=False)
+class StorageSettings:
+    """`connection` overrides `vended`, which overrides `properties`."""
+
+    properties: Mapping[str, str] = field(default_factory=dict)
+    vended: PropertySource | None = None
+    connection: PropertySource | None = None
+
+    def derive(
+        self, properties: Mapping[str, str], vended: PropertySource | None
+    ) -> StorageSettings:
+        merged = overlay(self.properties, properties)
+        return replace(self, properties=merged, vended=vended or self.vended)
+
+    def for_location(self, location: str) -> Mapping[str, str]:
+        properties = self.properties
+        for source in (self.vended, self.connection):
+            if source:
+                properties = overlay(properties, source(location))
+        return properties
+
+
+def overlay(lower: Mapping[str, str], upper: Mapping[str, str]) -> dict[str, str]:
+    """Merge key by key, except that credentials in `upper` replace all those for the same cloud."""
+    given = [key for key, value in upper.items() if value and str(value).lower() != "false"]
+    replaced = tuple(
+        prefix
+        for identity in _IDENTITIES
+        if any(key.startswith(identity) for key in given)
+        for prefix in identity
+    )
+    return {**{k: v for k, v in lower.items() if not k.startswith(replaced)}, **upper}
