@@ -62,7 +62,9 @@ def test_a_sensors_options_and_defaults_are_documented(name):
         ("EvolvePartitionSpecOperator", results.EvolveSpecResult),
         ("CompactTableOperator", results.CompactResult),
         ("CreateCheckpointOperator", results.CheckpointResult),
-        ("inspect", results.InspectResult),
+        ("RewriteManifestsOperator", results.RewriteManifestsResult),
+        ("InspectTableOperator", results.InspectResult),
+        ("VerifyTableOperator", results.VerifyResult),
         ("files", results.FileInfo),
     ],
 )

@@ -4,16 +4,31 @@ from tablewright.core.results.base import Result
 from tablewright.core.results.checkpoint import CheckpointResult
 from tablewright.core.results.compact import CompactResult
 from tablewright.core.results.evolve_spec import EvolveSpecResult
-from tablewright.core.results.inspect import ColumnInfo, FileInfo, InspectResult
+from tablewright.core.results.inspect import (
+    ColumnInfo,
+    DueOperation,
+    FileInfo,
+    InspectResult,
+    PartitionInfo,
+    SizeBucket,
+)
 from tablewright.core.results.migrate import MigrateResult
+from tablewright.core.results.rewrite_manifests import RewriteManifestsResult
+from tablewright.core.results.verify import Problem, VerifyResult
 
 __all__ = [
     "CheckpointResult",
     "ColumnInfo",
     "CompactResult",
+    "DueOperation",
     "EvolveSpecResult",
     "FileInfo",
     "InspectResult",
     "MigrateResult",
+    "PartitionInfo",
+    "Problem",
     "Result",
+    "RewriteManifestsResult",
+    "SizeBucket",
+    "VerifyResult",
 ]

@@ -22,7 +22,7 @@ EVERY_TYPE = """
 """
 FILTERS = (
     "id BETWEEN 190 AND 215",
-    "region = 'r1' AND x > 1000",
+    "region = 'r1' AND (x > 100 AND x < 120 OR isnan(x))",
     "x IS NULL OR note LIKE 'c4%'",
     "ts < timestamp'1970-01-03 00:00:00' AND price >= 3.5 AND wide < 0",
     "day = date'1969-12-31' OR nested.a = 301",

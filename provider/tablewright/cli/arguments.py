@@ -9,11 +9,13 @@ from functools import partial
 from typing import Any, NoReturn
 
 from tablewright.core.errors import did_you_mean
-from tablewright.core.options.base import Options
+from tablewright.core.options.base import ReadOptions
 from tablewright.core.options.checkpoint import CheckpointOptions
 from tablewright.core.options.compact import CompactOptions
 from tablewright.core.options.evolve_spec import EvolveSpecOptions
 from tablewright.core.options.migrate import MigrateOptions, parse_names, parse_properties
+from tablewright.core.options.rewrite_manifests import RewriteManifestsOptions
+from tablewright.core.options.verify import VerifyOptions
 from tablewright.core.quantities import (
     format_size,
     parse_count,
@@ -26,20 +28,24 @@ from tablewright.core.quantities import (
 
 BAD_USAGE = 2
 
-OPTIONS_OF: dict[str, type[Options]] = {
+OPTIONS_OF: dict[str, type[ReadOptions]] = {
     "migrate": MigrateOptions,
     "evolve-spec": EvolveSpecOptions,
     "compact": CompactOptions,
     "checkpoint": CheckpointOptions,
+    "rewrite-manifests": RewriteManifestsOptions,
+    "verify": VerifyOptions,
 }
 
 _COMMANDS = {
-    "inspect": "Show a table's columns, partitioning and size.",
+    "inspect": "Show a table's layout and health, and what is due.",
     "files": "List a table's live files, with their sequence numbers.",
+    "verify": "Check that a table's metadata agrees with its files.",
     "migrate": "Change a table's columns, once.",
     "evolve-spec": "Give an Iceberg table a partition spec.",
     "compact": "Rewrite small files into large ones, applying deletes.",
     "checkpoint": "Write a checkpoint of a Delta table.",
+    "rewrite-manifests": "Cluster an Iceberg table's manifests by partition.",
     "demo": "Create sample tables and maintain them in a local Airflow.",
 }
 _POSITIONAL_OPTIONS = ("changes", "fields")

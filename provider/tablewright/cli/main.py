@@ -15,9 +15,11 @@ from typing import Any
 
 from tablewright.cli import terminal
 from tablewright.cli.arguments import BAD_USAGE, OPTIONS_OF, given_options, parse_arguments
+from tablewright.cli.health import show_health
 from tablewright.core.control import RunControl
 from tablewright.core.errors import InvalidArgumentError, TablewrightError
 from tablewright.core.results.summary import OperationResult
+from tablewright.core.results.verify import VerifyResult
 from tablewright.core.table import Table, open_table
 
 FAILED = 1
@@ -72,14 +74,18 @@ def _run_command(arguments: argparse.Namespace) -> None:
     )
     if arguments.command == "inspect":
         report = table.inspect()
-        return _print_json(report.to_dict()) if arguments.json else terminal.show_table(report)
+        return _print_json(report.to_dict()) if arguments.json else show_health(report)
     if arguments.command == "files":
         files = table.files()
         if arguments.json:
             return _print_json([file.to_dict() for file in files])
         return terminal.show_files(files)
     result = _operate(table, arguments)
-    return _print_json(result.to_dict()) if arguments.json else terminal.show_result(result)
+    if arguments.json:
+        _print_json(result.to_dict())
+    else:
+        terminal.show_result(result)
+    return result.raise_for_problems() if isinstance(result, VerifyResult) else None
 
 
 def _operate(table: Table, arguments: argparse.Namespace) -> OperationResult:
@@ -88,6 +94,8 @@ def _operate(table: Table, arguments: argparse.Namespace) -> OperationResult:
         "evolve-spec": table.evolve_partition_spec,
         "compact": table.compact,
         "checkpoint": table.create_checkpoint,
+        "rewrite-manifests": table.rewrite_manifests,
+        "verify": table.verify,
     }
     with terminal.showing_progress() as on_progress:
         control = RunControl(on_progress=on_progress)

@@ -14,7 +14,7 @@ from rich.text import Text
 from tablewright.core.control import Progress
 from tablewright.core.progress import ProgressLog, describe_progress
 from tablewright.core.quantities import format_size
-from tablewright.core.results.inspect import ColumnInfo, FileInfo, InspectResult
+from tablewright.core.results.inspect import FileInfo
 from tablewright.core.results.summary import OperationResult, counted, summarise
 
 _DIFF_STYLES = {"+ ": "green", "- ": "red", "~ ": "yellow"}
@@ -61,42 +61,6 @@ def show_result(result: OperationResult) -> None:
     show(Text.assemble(text(result.table, "bold"), ": ", text(summary.headline)), *details)
     for warning in summary.warnings:
         _show_warning(warning)
-
-
-def show_table(report: InspectResult) -> None:
-    kind = f"Iceberg, format version {report.format_version}" if report.format_version else "Delta"
-    rows = [[text(label, "dim"), text(value)] for label, value in facts_of(report).items()]
-    show(Text.assemble(text(report.table, "bold"), "  ", (kind, "dim")), *aligned(rows))
-    show("", *_columns("Columns", report.columns))
-    if report.partition_type:
-        show("", *_columns("Partition fields of all specs", report.partition_type))
-
-
-def facts_of(report: InspectResult) -> dict[str, str]:
-    facts = {
-        "Data files": f"{report.data_files:,}",
-        "Data size": format_size(report.data_bytes),
-        "Rows in data files": "unknown" if report.records is None else f"{report.records:,}",
-        "Delete files" if report.format == "iceberg" else "Deletion vectors": (
-            f"{report.delete_files:,}"
-        ),
-        "Partitioned by": ", ".join(report.partitioning) or "nothing",
-    }
-    if report.format == "iceberg":
-        return {
-            **facts,
-            "Files on older specs": f"{report.files_on_old_specs or 0:,}",
-            "Snapshot": report.snapshot_id or "none",
-            "Sequence number": str(report.sequence_number or 0),
-            "Location": report.location,
-        }
-    checkpoint = report.checkpoint_version
-    return {
-        **facts,
-        "Version": str(report.version),
-        "Checkpoint": "none" if checkpoint is None else f"version {checkpoint}",
-        "Table features": ", ".join(report.table_features) or "none",
-    }
 
 
 def show_files(files: Sequence[FileInfo]) -> None:
@@ -167,14 +131,6 @@ class _LogHandler(logging.Handler):
 
 def _show_warning(message: str) -> None:
     show(Text.assemble(("warning: ", "bold yellow"), text(message)), stderr=True)
-
-
-def _columns(title: str, columns: Sequence[ColumnInfo]) -> list[Text]:
-    rows = [
-        [text(each.name), text(each.type + (" not null" if each.required else ""), "cyan")]
-        for each in columns
-    ]
-    return [text(title, "bold"), *aligned(rows)]
 
 
 def _shared_start(paths: Sequence[Sequence[str]]) -> list[str]:

@@ -15,11 +15,15 @@ from tablewright.core.iceberg.table import IcebergTable
 from tablewright.core.options.checkpoint import CheckpointOptions
 from tablewright.core.options.compact import CompactOptions
 from tablewright.core.options.evolve_spec import EvolveSpecOptions
+from tablewright.core.options.rewrite_manifests import RewriteManifestsOptions
+from tablewright.core.options.verify import VerifyOptions
 from tablewright.core.results.checkpoint import CheckpointResult
 from tablewright.core.results.compact import CompactResult
 from tablewright.core.results.evolve_spec import EvolveSpecResult
 from tablewright.core.results.inspect import FileInfo, InspectResult
 from tablewright.core.results.migrate import MigrateResult
+from tablewright.core.results.rewrite_manifests import RewriteManifestsResult
+from tablewright.core.results.verify import VerifyResult
 from tablewright.core.schema.migration import Migration
 from tablewright.core.schema.types import Schema
 from tablewright.core.storage.files import Storage
@@ -56,7 +60,7 @@ class IcebergOperations:
     def compact(self, options: CompactOptions, control: RunControl) -> CompactResult:
         from tablewright.core.iceberg.compact import compact
 
-        return compact(self._latest(), options, control)
+        return compact(self._table, options, control)
 
     def checkpoint(self, options: CheckpointOptions, control: RunControl) -> CheckpointResult:
         raise UnsupportedFeatureError(
@@ -64,15 +68,27 @@ class IcebergOperations:
             "to read, use CompactTableOperator (tablewright compact)."
         )
 
+    def rewrite_manifests(
+        self, options: RewriteManifestsOptions, control: RunControl
+    ) -> RewriteManifestsResult:
+        from tablewright.core.iceberg.rewrite_manifests import rewrite_manifests
+
+        return rewrite_manifests(self._latest(), options, control)
+
+    def verify(self, options: VerifyOptions, control: RunControl) -> VerifyResult:
+        from tablewright.core.iceberg.verify import verify_table
+
+        return verify_table(self._table, options, control)
+
     def inspect(self) -> InspectResult:
         from tablewright.core.iceberg.inspect import inspect_table
 
-        return inspect_table(self._latest())
+        return inspect_table(self._table)
 
     def files(self) -> list[FileInfo]:
         from tablewright.core.iceberg.inspect import list_files
 
-        return list_files(self._latest())
+        return list_files(self._table)
 
     def schema(self) -> Schema:
         return self._latest().metadata.schema
@@ -122,6 +138,19 @@ class DeltaOperations:
         from tablewright.core.delta.create_checkpoint import create_checkpoint
 
         return create_checkpoint(self._table, options, control)
+
+    def rewrite_manifests(
+        self, options: RewriteManifestsOptions, control: RunControl
+    ) -> RewriteManifestsResult:
+        raise UnsupportedFeatureError(
+            "This is a Delta table, which has no manifests; to make its log faster to read, use "
+            "CreateCheckpointOperator (tablewright checkpoint)."
+        )
+
+    def verify(self, options: VerifyOptions, control: RunControl) -> VerifyResult:
+        from tablewright.core.delta.verify import verify_table
+
+        return verify_table(self._table, options, control)
 
     def inspect(self) -> InspectResult:
         from tablewright.core.delta.inspect import inspect_table

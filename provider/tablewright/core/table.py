@@ -16,11 +16,15 @@ from tablewright.core.options.checkpoint import CheckpointOptions
 from tablewright.core.options.compact import CompactOptions
 from tablewright.core.options.evolve_spec import EvolveSpecOptions
 from tablewright.core.options.migrate import MigrateOptions, parse_migration_id, parse_names
+from tablewright.core.options.rewrite_manifests import RewriteManifestsOptions
+from tablewright.core.options.verify import VerifyOptions
 from tablewright.core.results.checkpoint import CheckpointResult
 from tablewright.core.results.compact import CompactResult
 from tablewright.core.results.evolve_spec import EvolveSpecResult
 from tablewright.core.results.inspect import FileInfo, InspectResult
 from tablewright.core.results.migrate import MigrateResult
+from tablewright.core.results.rewrite_manifests import RewriteManifestsResult
+from tablewright.core.results.verify import VerifyResult
 from tablewright.core.schema.documents import parse_rendered
 from tablewright.core.schema.matching import has_columns
 from tablewright.core.schema.migration import is_recorded, load_migration
@@ -87,6 +91,18 @@ class Table:
         with naming_table(self.name):
             parsed = CheckpointOptions.parse(options)
             return self._operations.checkpoint(parsed, control or RunControl())
+
+    def rewrite_manifests(
+        self, *, control: RunControl | None = None, **options: Any
+    ) -> RewriteManifestsResult:
+        with naming_table(self.name):
+            parsed = RewriteManifestsOptions.parse(options)
+            return self._operations.rewrite_manifests(parsed, control or RunControl())
+
+    def verify(self, *, control: RunControl | None = None, **options: Any) -> VerifyResult:
+        """Damage is in the result, whose `ok` is then false; it is not raised."""
+        with naming_table(self.name):
+            return self._operations.verify(VerifyOptions.parse(options), control or RunControl())
 
     def inspect(self) -> InspectResult:
         with naming_table(self.name):

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from airflow.sdk import BaseOperator
 
 from tablewright.core.control import RunControl
-from tablewright.core.options.base import Options
+from tablewright.core.options.base import ReadOptions
 from tablewright.core.progress import ProgressLog
 from tablewright.core.results.summary import OperationResult, summarise
 from tablewright.core.table import Table
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from airflow.sdk import Context
 
 
-def template_fields_for(options: type[Options]) -> tuple[str, ...]:
+def template_fields_for(options: type[ReadOptions]) -> tuple[str, ...]:
     return (*TABLE_FIELDS, *(field.name for field in dataclasses.fields(options)))
 
 
@@ -37,7 +37,7 @@ class TableOperator(BaseOperator):
     template_fields: Sequence[str]
     ui_color = "#dcebf7"
 
-    _options_type: ClassVar[type[Options]]
+    _options_type: ClassVar[type[ReadOptions]]
     _control: RunControl | None = None
 
     def __init__(
@@ -78,7 +78,11 @@ class TableOperator(BaseOperator):
             self.log.info("%s", line)
         for warning in summary.warnings:
             self.log.warning("%s", warning)
+        self._conclude(result, context)
         return result.to_dict()
+
+    def _conclude(self, result: OperationResult, context: Context) -> None:
+        """Raises if the operation ran to its end, and its result still fails the task."""
 
     def on_kill(self) -> None:
         if self._control:

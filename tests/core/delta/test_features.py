@@ -6,6 +6,7 @@ import pytest
 from tablewright.core.delta.features import FEATURES
 from tablewright.core.delta.inspect import inspect_table
 from tablewright.core.errors import UnsupportedFeatureError
+from tests.support.cleanup import cleanup_log, vacuum
 from tests.support.delta import (
     add_rows,
     checkpoint,
@@ -25,6 +26,8 @@ OPERATIONS = {
     "checkpoint": checkpoint,
     "migrate": lambda root: migrate(root, set_properties={"owner": "data"}),
     "compact": lambda root: compact(root, rewrite_all=True),
+    "vacuum": vacuum,
+    "cleanup-log": cleanup_log,
 }
 
 
@@ -95,7 +98,7 @@ def test_a_table_that_publishes_iceberg_metadata_takes_no_commit(tmp_path):
 def test_an_undefined_type_change_takes_no_commit(root):
     history = {"delta.typeChanges": [{"fromType": "integer", "toType": "string"}]}
     commit(root, protocol(readers=["typeWidening"]), metadata(column("id", "string", **history)))
-    assert operations_that_run(root, "typeWidening") == {"inspect", "checkpoint"}
+    assert operations_that_run(root, "typeWidening") == OPERATIONS.keys() - {"migrate", "compact"}
 
 
 def test_a_mapping_mode_without_its_feature_takes_no_commit(root):

@@ -14,7 +14,8 @@ from typing import Any
 
 from rich.text import Text
 
-from tablewright.cli.terminal import aligned, facts_of, show, text
+from tablewright.cli.health import facts_of
+from tablewright.cli.terminal import aligned, show, text
 from tablewright.core.results.inspect import FileInfo, InspectResult
 from tablewright.core.table import Table
 

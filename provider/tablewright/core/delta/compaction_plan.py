@@ -78,16 +78,19 @@ def plan_compaction(
     return table.read(lambda snapshot: _plan(table, snapshot, options, control))
 
 
+def target_file_size(snapshot: Snapshot) -> int:
+    return table_property(
+        snapshot.properties, TARGET_FILE_SIZE, parse_positive_size, DEFAULT_TARGET_FILE_SIZE
+    )
+
+
 def _plan(
     table: DeltaTable, snapshot: Snapshot, options: CompactOptions, control: RunControl
 ) -> CompactionPlan:
     require_supported(Operation.COMPACT, snapshot, table.storage, table.location)
     layout = FileLayout.of(table, snapshot)
     clustering = _clustering(snapshot, options)
-    target = table_property(
-        snapshot.properties, TARGET_FILE_SIZE, parse_positive_size, DEFAULT_TARGET_FILE_SIZE
-    )
-    sizes = FileSizes.of(options, target)
+    sizes = FileSizes.of(options, target_file_size(snapshot))
     candidates, warnings = [], []
     clustered_by_others: Counter[str] = Counter()
     for candidate in _candidates(table, snapshot, sizes, options, control):

@@ -81,19 +81,26 @@ def _bound_to_json(type_: Type, bound: Value | None) -> object:
     return f"{seconds}.{fraction.ljust(6, '0').removesuffix('000')}{zone}"
 
 
+def _lookup(stats: Mapping[str, Any] | None, section: str, path: FieldPath) -> Any:
+    value: Any = stats
+    for name in (section, *(step.name for step in path)):
+        value = value.get(name) if isinstance(value, Mapping) else None
+    return value
+
+
+def recorded_nulls(stats: Mapping[str, Any] | None, path: FieldPath) -> int | None:
+    nulls = _lookup(stats, "nullCount", path)
+    return nulls if isinstance(nulls, int) else None
+
+
 def column_range(stats: Mapping[str, Any] | None, path: FieldPath) -> ValueRange:
     """`stats` are from `decode_stats`, and `path` is physical."""
-
-    def lookup(section: str) -> Any:
-        value: Any = stats
-        for name in (section, *(step.name for step in path)):
-            value = value.get(name) if isinstance(value, Mapping) else None
-        return value
-
-    type_, nulls = path[-1].type, lookup("nullCount")
+    type_, nulls = path[-1].type, recorded_nulls(stats, path)
     lower = upper = None
     if has_bounds(type_):
-        lower, upper = (stat_value(type_, lookup(each)) for each in ("minValues", "maxValues"))
+        lower, upper = (
+            stat_value(type_, _lookup(stats, each, path)) for each in ("minValues", "maxValues")
+        )
     if type_ in TICKS_PER_SECOND and isinstance(upper, int):
         # Writers cut timestamps down to milliseconds.
         upper += 999

@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+from functools import partial
+from typing import TypeAlias
+
+import pyarrow as pa
 import pyarrow.compute as pc
 
-from tablewright.core.delta.actions import members
+from tablewright.core.delta.actions import TEXT, members
+from tablewright.core.delta.compaction_plan import CLUSTERING_PROVIDER, target_file_size
 from tablewright.core.delta.features import Operation, require_supported
 from tablewright.core.delta.parsed_stats import record_counts
 from tablewright.core.delta.partitions import partition_value
@@ -12,8 +17,15 @@ from tablewright.core.delta.paths import location_of
 from tablewright.core.delta.replay import live_files, replay
 from tablewright.core.delta.snapshot import Snapshot
 from tablewright.core.delta.table import DeltaTable
-from tablewright.core.results.inspect import ColumnInfo, FileInfo, InspectResult
+from tablewright.core.health.tally import FileTally, describe_partition
+from tablewright.core.options.base import table_property
+from tablewright.core.options.compact import CompactOptions
+from tablewright.core.quantities import parse_positive_count
+from tablewright.core.results.inspect import ColumnInfo, DueOperation, FileInfo, InspectResult
+from tablewright.core.rewrite.packing import Candidate, FileSizes, has_many_deletes
 from tablewright.core.schema.values import value_to_json
+
+_Partition: TypeAlias = tuple[str | None, ...]
 
 
 def inspect_table(table: DeltaTable) -> InspectResult:
@@ -27,15 +39,10 @@ def list_files(table: DeltaTable) -> list[FileInfo]:
 
 def _inspect(table: DeltaTable, snapshot: Snapshot) -> InspectResult:
     require_supported(Operation.INSPECT, snapshot, table.storage, table.location)
-    files = vectors = size = records = uncounted = 0
-    for adds, _ in replay(table.storage, snapshot):
-        columns = members(adds)
-        counts = record_counts(columns["stats"])
-        files += len(adds)
-        vectors += len(adds) - columns["deletionVector"].null_count
-        size += pc.sum(columns["size"], min_count=0).as_py()
-        records += pc.sum(counts, min_count=0).as_py()
-        uncounted += counts.null_count
+    tally = _tally(table, snapshot)
+    checkpointed = snapshot.checkpoint.instance.version if snapshot.checkpoint else None
+    commits = snapshot.version - (-1 if checkpointed is None else checkpointed)
+    due = (tally.compaction_due(), _checkpoint_due(snapshot, commits))
     schema = snapshot.schema
     return InspectResult(
         table=table.location,
@@ -46,14 +53,56 @@ def _inspect(table: DeltaTable, snapshot: Snapshot) -> InspectResult:
             for column in schema.fields
         ],
         partitioning=[schema.name_of(column.id) for column in snapshot.partition_fields],
-        data_files=files,
-        delete_files=vectors,
-        data_bytes=size,
-        records=None if uncounted else records,
+        **tally.figures(partial(_describe, snapshot)),
+        due=[*filter(None, due)],
         version=snapshot.version,
-        checkpoint_version=snapshot.checkpoint.instance.version if snapshot.checkpoint else None,
+        checkpoint_version=checkpointed,
+        commits_since_checkpoint=commits,
         table_features=sorted(snapshot.protocol.features),
     )
+
+
+def _tally(table: DeltaTable, snapshot: Snapshot) -> FileTally[_Partition]:
+    options = CompactOptions()
+    sizes = FileSizes.of(options, target_file_size(snapshot))
+    tally: FileTally[_Partition] = FileTally(sizes)
+    for adds, _ in replay(table.storage, snapshot):
+        columns = members(adds)
+        texts = [
+            pc.map_lookup(columns["partitionValues"], pa.scalar(field.name, TEXT), "last")
+            for field in snapshot.partition_fields
+        ]
+        facts = (
+            columns["size"].fill_null(0),
+            record_counts(columns["stats"]),
+            members(columns["deletionVector"])["cardinality"],
+            columns["clusteringProvider"].fill_null(CLUSTERING_PROVIDER),
+        )
+        rows = zip(*(column.to_pylist() for column in (*facts, *texts)), strict=True)
+        for size, records, deleted, provider, *values in rows:
+            partition = tuple(value or None for value in values)
+            tally.add_data(partition, size, records)
+            if deleted is not None:
+                tally.add_deletes(partition, deleted)
+            if provider == CLUSTERING_PROVIDER:
+                is_due = has_many_deletes(options, 0, deleted or 0, records)
+                tally.consider(Candidate(None, partition, size, is_due))
+    return tally
+
+
+def _describe(snapshot: Snapshot, partition: _Partition) -> str:
+    names = (snapshot.schema.name_of(field.id) for field in snapshot.partition_fields)
+    return describe_partition(zip(names, partition, strict=True))
+
+
+def _checkpoint_due(snapshot: Snapshot, commits: int) -> DueOperation | None:
+    key = "delta.checkpointInterval"
+    interval = table_property(snapshot.properties, key, parse_positive_count, 10)
+    # Spark writes its first checkpoint at version 10, which is the eleventh commit.
+    if min(commits, snapshot.version) < interval:
+        return None
+    reason = f"{commits:,} commits have no checkpoint, and {key} is {interval}."
+    return DueOperation(operation="checkpoint", reason=reason, files=commits)
 
 
 def _list_files(table: DeltaTable, snapshot: Snapshot) -> list[FileInfo]:

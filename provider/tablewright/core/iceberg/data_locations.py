@@ -18,7 +18,6 @@ from tablewright.core.quantities import (
 )
 from tablewright.core.schema.types import (
     Primitive,
-    Type,
 )
 from tablewright.core.schema.values import Value, value_to_json
 from tablewright.core.storage.locations import file_name, join, parent
@@ -63,12 +62,12 @@ class DataLocations:
         return join(self._folder, f"{entropy}{'/' if self._has_partition_folders else '-'}{name}")
 
     def _folder_name(self, field: PartitionField, value: Value | None) -> str:
-        text = _readable(field, partition_field_type(self._metadata, field), value)
+        text = readable_value(self._metadata, field, value)
         name = f"{quote_plus(field.name)[: _MAX_FOLDER_NAME // 2]}={quote_plus(text)}"
         return re.sub(r"%.?$", "", name[:_MAX_FOLDER_NAME])
 
 
-def _readable(field: PartitionField, type_: Type, value: Value | None) -> str:
+def readable_value(metadata: TableMetadata, field: PartitionField, value: Value | None) -> str:
     if isinstance(value, int) and field.transform.name == "year":
         return f"{1970 + value:04}"
     if isinstance(value, int) and field.transform.name == "month":
@@ -77,4 +76,4 @@ def _readable(field: PartitionField, type_: Type, value: Value | None) -> str:
         return f"{value_to_json(Primitive.DATE, value // 24)}-{value % 24:02}"
     if value is None or isinstance(value, bool):
         return "null" if value is None else str(value).lower()
-    return str(value_to_json(type_, value))
+    return str(value_to_json(partition_field_type(metadata, field), value))

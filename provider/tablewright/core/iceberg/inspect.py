@@ -2,35 +2,52 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
 
 from tablewright.core.errors import CorruptTableError, UnsupportedFeatureError
+from tablewright.core.health.tally import FileTally, describe_partition, ratio
 from tablewright.core.iceberg import features
-from tablewright.core.iceberg.content_files import Content, ContentFile
+from tablewright.core.iceberg.compaction.selection import Selector, target_file_size
+from tablewright.core.iceberg.content_files import ContentFile, PartitionKey
+from tablewright.core.iceberg.data_locations import readable_value
 from tablewright.core.iceberg.declared_specs import describe_field
-from tablewright.core.iceberg.manifests.manifest_list import read_manifest_list
+from tablewright.core.iceberg.deletes.index import read_delete_index
+from tablewright.core.iceberg.manifests.manifest_list import DATA, ManifestFile, read_manifest_list
 from tablewright.core.iceberg.manifests.reader import live_files
+from tablewright.core.iceberg.manifests.tidiness import by_family, is_tidy
+from tablewright.core.iceberg.manifests.writer import target_manifest_size
 from tablewright.core.iceberg.metadata import TableMetadata
 from tablewright.core.iceberg.partitioning import partition_type, unified_partition_type
+from tablewright.core.iceberg.specs import Partition
 from tablewright.core.iceberg.table import IcebergTable
 from tablewright.core.iceberg.transforms import VOID
-from tablewright.core.results.inspect import ColumnInfo, FileInfo, InspectResult
+from tablewright.core.options.compact import CompactOptions
+from tablewright.core.results.inspect import ColumnInfo, DueOperation, FileInfo, InspectResult
+from tablewright.core.rewrite.packing import FileSizes
 from tablewright.core.schema.types import Field, StructType
 from tablewright.core.schema.values import value_to_json
+
+# Fewer than this cost a reader too little to be worth a commit.
+SPARE_MANIFESTS = 10
+
+
+@dataclass(frozen=True, slots=True)
+class _Partition:
+    key: PartitionKey
+    values: Partition = dataclasses.field(compare=False)
 
 
 def inspect_table(table: IcebergTable) -> InspectResult:
     metadata = table.refresh()
     head = metadata.head()
-    data_files = delete_files = data_bytes = records = on_old_specs = 0
-    for file in _live_files(table):
-        if file.content is not Content.DATA:
-            delete_files += 1
-            continue
-        data_files += 1
-        data_bytes += file.file_size
-        records += file.record_count
-        on_old_specs += file.spec_id != metadata.spec.spec_id
+    features.check_readable(metadata)
+    manifests = read_manifest_list(table.storage, head)
+    tally, on_old_specs = _tally(table, manifests)
+    figures = tally.figures(partial(_describe, metadata))
+    due = (tally.compaction_due(), _manifest_rewrite_due(metadata, manifests))
     partitioning = (field for field in metadata.spec.fields if field.transform != VOID)
     return InspectResult(
         table=table.name,
@@ -38,16 +55,60 @@ def inspect_table(table: IcebergTable) -> InspectResult:
         location=metadata.location,
         columns=_columns(metadata.schema.fields),
         partitioning=[describe_field(field, metadata.schema) for field in partitioning],
-        data_files=data_files,
-        delete_files=delete_files,
-        data_bytes=data_bytes,
-        records=records,
+        **figures,
+        due=[*filter(None, due)],
         format_version=metadata.format_version,
         snapshot_id=str(head.snapshot_id) if head else None,
         sequence_number=head.sequence_number if head else None,
         spec_id=metadata.spec.spec_id,
         partition_type=_columns((_unified_type(metadata) or StructType()).fields),
         files_on_old_specs=on_old_specs,
+        old_spec_ratio=ratio(on_old_specs, figures["data_files"]),
+        snapshots=len(metadata.snapshots),
+        manifests=len(manifests),
+    )
+
+
+def _tally(table: IcebergTable, manifests: list[ManifestFile]) -> tuple[FileTally[_Partition], int]:
+    """Also the number of data files on older specs."""
+    metadata, options = table.metadata, CompactOptions()
+    sizes = FileSizes.of(options, target_file_size(metadata))
+    deletes = read_delete_index(table.storage, metadata, manifests)
+    of_data = [manifest for manifest in manifests if manifest.content == DATA]
+    selector = Selector(metadata, metadata.spec, of_data, deletes, sizes, options)
+    tally: FileTally[_Partition] = FileTally(sizes)
+    for file in deletes.files:
+        tally.add_deletes(_Partition(file.partition_key, file.partition), file.record_count)
+    on_old_specs = 0
+    for file in live_files(table.storage, metadata, of_data, with_stats=False):
+        partition = _Partition(file.partition_key, file.partition)
+        tally.add_data(partition, file.file_size, file.record_count)
+        tally.consider(selector.candidate(file))
+        on_old_specs += file.spec_id != metadata.spec.spec_id
+    return tally, on_old_specs
+
+
+def _describe(metadata: TableMetadata, partition: _Partition) -> str:
+    spec = metadata.specs[partition.key[0]]
+    return describe_partition(
+        (field.name, readable_value(metadata, field, value))
+        for field, value in zip(spec.fields, partition.values, strict=True)
+        if field.transform != VOID
+    )
+
+
+def _manifest_rewrite_due(
+    metadata: TableMetadata, manifests: list[ManifestFile]
+) -> DueOperation | None:
+    target = target_manifest_size(metadata)
+    untidy = [f for f in by_family(manifests).values() if not is_tidy(metadata, f, target)]
+    sizes = [manifest.manifest_length for family in untidy for manifest in family]
+    needed = len(untidy) + sum(sizes) // target
+    if len(sizes) - needed < SPARE_MANIFESTS:
+        return None
+    reason = f"{len(sizes):,} manifests hold what {needed:,} could."
+    return DueOperation(
+        operation="rewrite-manifests", reason=reason, files=len(sizes), bytes=sum(sizes)
     )
 
 

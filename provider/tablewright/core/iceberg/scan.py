@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -38,7 +38,7 @@ class Scan:
         storage: Storage,
         metadata: TableMetadata,
         deletes: DeleteIndex,
-        files: Sequence[ContentFile],
+        files: Iterable[ContentFile],
         fields: Sequence[Field],
         memory_budget: int,
         control: RunControl,

@@ -14,8 +14,10 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+from tablewright.core.errors import InvalidArgumentError, did_you_mean
 from tablewright.core.iceberg import updates
 from tablewright.core.iceberg.content_files import Content, ContentFile, FileIdentity, PartitionKey
+from tablewright.core.iceberg.manifests.encoder import EncodedEntry
 from tablewright.core.iceberg.manifests.entries import Status
 from tablewright.core.iceberg.manifests.manifest_list import (
     DATA,
@@ -24,7 +26,11 @@ from tablewright.core.iceberg.manifests.manifest_list import (
     write_manifest_list,
 )
 from tablewright.core.iceberg.manifests.reader import read_manifests
-from tablewright.core.iceberg.manifests.writer import ManifestWriter, target_manifest_size
+from tablewright.core.iceberg.manifests.writer import (
+    ManifestWriter,
+    manifest_content,
+    target_manifest_size,
+)
 from tablewright.core.iceberg.metadata import MAIN_BRANCH, TableMetadata
 from tablewright.core.iceberg.updates import Commit
 from tablewright.core.storage.files import Storage
@@ -41,12 +47,19 @@ _REMOVED_PREFIXES = {
 }
 
 
-class StagedSnapshot:
-    """`manifests` start as the parent's, and those that `writer` makes are added to them."""
+def resolve_branch(metadata: TableMetadata, name: str | None) -> str:
+    branches = [MAIN_BRANCH, *(known for known, ref in metadata.refs.items() if ref.is_branch)]
+    if name is None or name in branches:
+        return name or MAIN_BRANCH
+    if name in metadata.refs:
+        raise InvalidArgumentError(f"'{name}' is a tag, and only a branch can be changed.")
+    raise InvalidArgumentError(f"There is no branch '{name}'{did_you_mean(name, branches)}.")
 
-    def __init__(
-        self, storage: Storage, metadata: TableMetadata, branch: str, manifest_size: int
-    ) -> None:
+
+class StagedSnapshot:
+    """`manifests` start as those of the parent that list a live file."""
+
+    def __init__(self, storage: Storage, metadata: TableMetadata, branch: str) -> None:
         self._storage = storage
         self._metadata = metadata
         self._branch = branch
@@ -59,20 +72,22 @@ class StagedSnapshot:
             metadata.last_sequence_number + 1 if metadata.format_version > 1 else 0
         )
         self.manifests = [m for m in read_manifest_list(storage, self._parent) if m.live_files != 0]
-        self.writer = ManifestWriter(storage, metadata, self.snapshot_id, manifest_size)
+        self._writer = ManifestWriter(storage, metadata, target_manifest_size(metadata))
+        self._adopted: list[ManifestFile] = []
         name = f"snap-{self.snapshot_id}-1-{uuid.uuid4()}.avro"
         self._manifest_list = join(metadata.metadata_folder, name)
 
     @property
     def files(self) -> tuple[str, ...]:
-        return self._manifest_list, *(manifest.manifest_path for manifest in self.writer.manifests)
+        return self._manifest_list, *(manifest.manifest_path for manifest in self._writer.manifests)
 
     def add(self, files: Iterable[ContentFile], data_sequence_number: int | None = None) -> None:
         """Without a data sequence number, the files inherit the commit's, as new rows do."""
         for file in files:
-            self.writer.add(file, data_sequence_number)
+            encoder = self._writer.encoder(file.spec_id)
+            self._append(file, encoder.added(file, self.snapshot_id, data_sequence_number))
             self._count(self._added, file)
-        self.writer.flush()
+        self._writer.flush()
 
     def remove(self, identities: Collection[FileIdentity], holders: Collection[str]) -> None:
         """Mark files as deleted in `holders`, the manifests that list them."""
@@ -81,16 +96,28 @@ class StagedSnapshot:
         for _, entries in read_manifests(self._storage, self._metadata, rewritten):
             for entry in entries:
                 if entry.is_live and entry.file.identity in identities:
-                    self.writer.delete(entry.file)
-                    self._count(self._removed, entry.file)
+                    self.mark_deleted(entry.file)
                 elif entry.is_live:
-                    self.writer.keep(entry)
-        self.writer.flush()
+                    self._append(
+                        entry.file, self._writer.encoder(entry.file.spec_id).existing(entry)
+                    )
+        self._writer.flush()
+
+    def replace_manifests(self, paths: Collection[str], others: Iterable[ManifestFile]) -> None:
+        """`others` were written beforehand, and outlive this attempt."""
+        self.manifests = [m for m in self.manifests if m.manifest_path not in paths]
+        self._adopted += others
+
+    def mark_deleted(self, file: ContentFile) -> None:
+        """For a file that no manifest of this snapshot lists as live any more."""
+        self._append(file, self._writer.encoder(file.spec_id).deleted(file, self.snapshot_id))
+        self._count(self._removed, file)
 
     def commit(self, operation: str, properties: Mapping[str, str] | None = None) -> Commit:
         metadata = self._metadata
-        self.writer.flush()
-        manifests = [*map(self._numbered, self.writer.manifests), *self._counted(self.manifests)]
+        self._writer.flush()
+        new = [*self._writer.manifests, *self._adopted]
+        manifests = [*map(self._numbered, new), *self._counted(self.manifests)]
         snapshot: dict[str, Any] = {"snapshot-id": self.snapshot_id}
         if self._parent:
             snapshot["parent-snapshot-id"] = self._parent.snapshot_id
@@ -119,10 +146,14 @@ class StagedSnapshot:
             self.files,
         )
 
+    def _append(self, file: ContentFile, entry: EncodedEntry) -> None:
+        self._writer.append(file.spec_id, manifest_content(file), entry)
+
     def _numbered(self, manifest: ManifestFile) -> ManifestFile:
         lowest = manifest.min_sequence_number
         return dataclasses.replace(
             manifest,
+            added_snapshot_id=self.snapshot_id,
             sequence_number=self.sequence_number,
             min_sequence_number=self.sequence_number if lowest is None else lowest,
         )
@@ -180,12 +211,9 @@ def staging(
     storage: Storage,
     metadata: TableMetadata,
     branch: str = MAIN_BRANCH,
-    manifest_size: int | None = None,
 ) -> Iterator[StagedSnapshot]:
     """The block must end before the commit is sent: a failure in it removes what was staged."""
-    staged = StagedSnapshot(
-        storage, metadata, branch, manifest_size or target_manifest_size(metadata)
-    )
+    staged = StagedSnapshot(storage, metadata, branch)
     try:
         yield staged
     except BaseException:

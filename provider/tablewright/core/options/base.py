@@ -33,8 +33,8 @@ def table_property(
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
-    dry_run: bool = option(False, parse_flag, "Report what would be done, and change nothing.")
+class ReadOptions:
+    """Of an operation that never changes the table, and so needs no dry run."""
 
     @classmethod
     def parse(cls, given: Mapping[str, object]) -> Self:
@@ -50,3 +50,8 @@ class Options:
                 if value is not None
             }
         )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options(ReadOptions):
+    dry_run: bool = option(False, parse_flag, "Report what would be done, and change nothing.")

@@ -12,7 +12,9 @@ from tablewright.core.options.migrate import parse_names
 @dataclass(frozen=True, kw_only=True)
 class EvolveSpecOptions(Options):
     fields: tuple[str, ...] | None = option(
-        None, parse_names, "The whole spec, such as day(ts) and region. None at all: unpartitioned."
+        None,
+        parse_names,
+        "The whole spec, such as day(ts) and region. An empty list: unpartitioned.",
     )
 
     def __post_init__(self) -> None:

@@ -17,8 +17,39 @@ class ColumnInfo:
 
 
 @dataclass(frozen=True, kw_only=True)
+class SizeBucket:
+    """The data files of at least `min_size` bytes, and smaller than the next bucket's."""
+
+    min_size: int
+    files: int
+    bytes: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class PartitionInfo:
+    partition: str
+    data_files: int
+    small_files: int
+    delete_files: int
+    data_bytes: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class DueOperation:
+    """`operation` is the command's name. `files` and `bytes` are what it would work on."""
+
+    operation: str
+    reason: str
+    files: int = 0
+    bytes: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
 class InspectResult(Result):
-    """`records` counts rows in data files before deletes, and is unset if a file does not say."""
+    """`records` counts rows in data files before deletes, and is unset if a file does not say.
+
+    `delete_ratio` is deletes per such row. An equality delete counts as one, whatever it matches.
+    """
 
     location: str
     columns: list[ColumnInfo]
@@ -28,15 +59,28 @@ class InspectResult(Result):
     data_bytes: int
     records: int | None
 
+    target_file_size: int
+    small_files: int
+    small_file_ratio: float
+    delete_ratio: float
+    size_histogram: list[SizeBucket]
+    partitions: int
+    worst_partitions: list[PartitionInfo]
+    due: list[DueOperation]
+
     format_version: int | None = None
     snapshot_id: str | None = None
     sequence_number: int | None = None
     spec_id: int | None = None
     partition_type: list[ColumnInfo] = field(default_factory=list)
     files_on_old_specs: int | None = None
+    old_spec_ratio: float | None = None
+    snapshots: int | None = None
+    manifests: int | None = None
 
     version: int | None = None
     checkpoint_version: int | None = None
+    commits_since_checkpoint: int | None = None
     table_features: list[str] = field(default_factory=list)
 
 

@@ -9,9 +9,20 @@ from tablewright.core.quantities import format_size
 from tablewright.core.results.checkpoint import CheckpointResult
 from tablewright.core.results.compact import CompactResult
 from tablewright.core.results.evolve_spec import EvolveSpecResult
+from tablewright.core.results.inspect import InspectResult
 from tablewright.core.results.migrate import MigrateResult
+from tablewright.core.results.rewrite_manifests import RewriteManifestsResult
+from tablewright.core.results.verify import VerifyResult
 
-OperationResult: TypeAlias = MigrateResult | EvolveSpecResult | CompactResult | CheckpointResult
+OperationResult: TypeAlias = (
+    MigrateResult
+    | EvolveSpecResult
+    | CompactResult
+    | CheckpointResult
+    | RewriteManifestsResult
+    | InspectResult
+    | VerifyResult
+)
 
 
 @dataclass(frozen=True)
@@ -31,6 +42,12 @@ def summarise(result: OperationResult) -> Summary:
             return _compaction(result)
         case CheckpointResult():
             return _checkpoint(result)
+        case RewriteManifestsResult():
+            return _manifest_rewrite(result)
+        case InspectResult():
+            return _inspection(result)
+        case VerifyResult():
+            return _verification(result)
 
 
 def counted(number: int, noun: str) -> str:
@@ -99,3 +116,34 @@ def _checkpoint(result: CheckpointResult) -> Summary:
     if result.dry_run:
         return Summary(f"Would write {checkpoint}.", [contents])
     return Summary(f"Wrote {checkpoint} ({format_size(result.size_bytes)}).", [contents])
+
+
+def _manifest_rewrite(result: RewriteManifestsResult) -> Summary:
+    if not result.rewritten_manifests:
+        return Summary("Nothing to do: the manifests are in order.")
+    manifests = counted(result.rewritten_manifests, "manifest")
+    deletes = counted(result.removed_delete_files, "dangling delete file")
+    if result.dry_run:
+        details = [f"Would drop {deletes}."] if result.removed_delete_files else []
+        return Summary(f"Would rewrite {manifests}.", details)
+    details = [f"Dropped {deletes}."] if result.removed_delete_files else []
+    details.append(f"Committed snapshot {result.snapshot_id}.")
+    return Summary(f"Rewrote {manifests} into {result.added_manifests:,}.", details)
+
+
+def _inspection(result: InspectResult) -> Summary:
+    files = f"{counted(result.data_files, 'data file')} ({format_size(result.data_bytes)})"
+    details = [f"Due: {each.operation}. {each.reason}" for each in result.due]
+    return Summary(f"{files}, {result.small_files:,} small.", details or ["Nothing is due."])
+
+
+def _verification(result: VerifyResult) -> Summary:
+    checked = counted(result.checked_files, "file")
+    if result.live_rows is not None:
+        checked += f" and {counted(result.live_rows, 'live row')}"
+    if result.ok:
+        return Summary(f"Healthy: checked {checked}.")
+    details = [f"- {problem.message}" for problem in result.problems]
+    if unlisted := result.problem_count - len(result.problems):
+        details.append(f"And {unlisted:,} more.")
+    return Summary(f"Found {counted(result.problem_count, 'problem')} in {checked}.", details)

@@ -138,7 +138,10 @@ def _decompress_raising_os_error(codec: str, data: bytes) -> bytes:
 class AvroWriter:
     """Builds a file in memory from encoded records, with deflate, which every reader has."""
 
-    def __init__(self, schema: Mapping[str, Any], metadata: Mapping[str, str]) -> None:
+    def __init__(
+        self, schema: Mapping[str, Any], metadata: Mapping[str, str], block_size: int = _BLOCK_SIZE
+    ) -> None:
+        self._block_size = min(block_size, _BLOCK_SIZE)
         header = {**metadata, "avro.schema": json.dumps(schema), "avro.codec": "deflate"}
         self._sync = os.urandom(_SYNC_LENGTH)
         self._file = io.BytesIO()
@@ -156,7 +159,7 @@ class AvroWriter:
     def append(self, record: bytes) -> None:
         self._records.append(record)
         self._pending += len(record)
-        if self._pending >= _BLOCK_SIZE:
+        if self._pending >= self._block_size:
             self._flush()
 
     def finish(self) -> bytes:

@@ -51,6 +51,9 @@ class Candidate(Generic[File]):
     size: int
     due: bool = False
 
+    def is_wanted(self, sizes: FileSizes) -> bool:
+        return self.due or not sizes.accepts(self.size)
+
 
 def has_many_deletes(
     options: CompactOptions, delete_files: int, deleted_rows: int, rows: int | None
@@ -68,7 +71,7 @@ def pack(
     """The groups to rewrite, in the order to rewrite them. Files keep their order in a group."""
     partitions: dict[Hashable, list[Candidate[File]]] = defaultdict(list)
     for candidate in candidates:
-        if options.rewrite_all or candidate.due or not sizes.accepts(candidate.size):
+        if options.rewrite_all or candidate.is_wanted(sizes):
             partitions[candidate.partition].append(candidate)
     capacity = min(options.max_file_group_size, options.max_bytes or options.max_file_group_size)
     groups = [

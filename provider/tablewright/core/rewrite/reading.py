@@ -81,7 +81,7 @@ class FileReader:
     ) -> None:
         self.storage = storage
         self.fields = tuple(fields)
-        self._matching = matching
+        self.matching = matching
         self._refuse_legacy_calendar = refuse_legacy_calendar
         self._projections: dict[bytes, Projection] = {}
         self._has_nanoseconds = any(
@@ -165,7 +165,7 @@ class FileReader:
     def _projection(self, stored: pa.Schema) -> Projection:
         key = stored.remove_metadata().serialize().to_pybytes()
         if key not in self._projections:
-            self._projections[key] = Projection(stored, self.fields, self._matching)
+            self._projections[key] = Projection(stored, self.fields, self.matching)
         return self._projections[key]
 
     def _with_lineage(

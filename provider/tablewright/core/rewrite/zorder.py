@@ -84,8 +84,18 @@ class _Sample:
 def _ranks(values: pa.Array, boundaries: pa.Array) -> Vector:
     if not len(boundaries):
         return np.zeros(len(values), np.int64)
-    ranks: Vector = pc.search_sorted(boundaries, values).fill_null(0).to_numpy()
+    found = pc.search_sorted(_searchable(boundaries), _searchable(values))
+    ranks: Vector = found.fill_null(0).to_numpy()
     return ranks
+
+
+def _searchable(array: pa.Array) -> pa.Array:
+    """Arrow cannot search every type. Rounding a decimal only blurs ranks that are close."""
+    if pa.types.is_decimal(array.type):
+        return array.cast(pa.float64(), safe=False)
+    if pa.types.is_boolean(array.type):
+        return array.cast(pa.int8())
+    return array.cast(pa.binary()) if pa.types.is_fixed_size_binary(array.type) else array
 
 
 def _interleave(ranks: Sequence[Vector], bits: int) -> Vector:

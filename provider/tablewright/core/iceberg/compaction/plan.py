@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from tablewright.core.control import RunControl
@@ -11,30 +11,25 @@ from tablewright.core.errors import (
     CorruptTableError,
     InvalidArgumentError,
     UnsupportedFeatureError,
-    did_you_mean,
 )
 from tablewright.core.iceberg import features
-from tablewright.core.iceberg.content_files import ContentFile, comparable_partition
+from tablewright.core.iceberg.compaction.selection import Selector, target_file_size
+from tablewright.core.iceberg.content_files import ContentFile
 from tablewright.core.iceberg.data_files import parquet_settings, stored_fields
 from tablewright.core.iceberg.declared_specs import declared_sort_order
 from tablewright.core.iceberg.deletes.index import DeleteIndex, read_delete_index
 from tablewright.core.iceberg.manifests.manifest_list import DATA, ManifestFile, read_manifest_list
 from tablewright.core.iceberg.manifests.reader import read_manifests
-from tablewright.core.iceberg.metadata import MAIN_BRANCH, Snapshot, TableMetadata
-from tablewright.core.iceberg.partitioning import grouping_key_type
+from tablewright.core.iceberg.metadata import Snapshot, TableMetadata
 from tablewright.core.iceberg.pruning import Pruner
+from tablewright.core.iceberg.snapshots import resolve_branch
 from tablewright.core.iceberg.specs import UNSORTED, PartitionSpec, SortField, SortOrder
 from tablewright.core.iceberg.transforms import IDENTITY
-from tablewright.core.options.base import table_property
 from tablewright.core.options.compact import CompactOptions
 from tablewright.core.predicates.parse import parse_where
-from tablewright.core.quantities import parse_positive_size
 from tablewright.core.rewrite.keys import Clustering, Key
 from tablewright.core.rewrite.packing import (
-    DEFAULT_TARGET_FILE_SIZE,
-    Candidate,
     FileSizes,
-    has_many_deletes,
     pack,
 )
 from tablewright.core.rewrite.parquet.encoder import ParquetSettings
@@ -82,7 +77,7 @@ class CompactionPlan:
 def plan_compaction(
     storage: Storage, metadata: TableMetadata, options: CompactOptions, control: RunControl
 ) -> CompactionPlan:
-    branch = _branch(metadata, options.branch)
+    branch = resolve_branch(metadata, options.branch)
     output_spec = _output_spec(metadata, options.output_spec_id)
     features.check_rewritable(
         metadata, output_spec, allow_format_change=options.allow_format_change
@@ -104,10 +99,10 @@ def plan_compaction(
         and not (options.only_old_specs and manifest.partition_spec_id == output_spec.spec_id)
         and (pruner is None or pruner.may_match_manifest(manifest))
     ]
-    selector = _Selector(metadata, output_spec, searched, deletes, sizes, options)
+    selector = Selector(metadata, output_spec, searched, deletes, sizes, options)
     holders: dict[str, str] = {}
-    files = _matching_files(storage, metadata, searched, pruner, control)
-    groups = pack(selector.candidates(files, holders), sizes, options)
+    files = _matching_files(storage, metadata, searched, pruner, holders, control)
+    groups = pack(map(selector.candidate, files), sizes, options)
     for spec_id in {file.spec_id for group in groups for file in group}:
         features.check_manifests_writable(metadata, metadata.specs[spec_id])
     involved = {holders[file.path] for group in groups for file in group}
@@ -126,11 +121,6 @@ def plan_compaction(
     )
 
 
-def target_file_size(metadata: TableMetadata) -> int:
-    key = "write.target-file-size-bytes"
-    return table_property(metadata.properties, key, parse_positive_size, DEFAULT_TARGET_FILE_SIZE)
-
-
 def sort_key(metadata: TableMetadata, field: SortField) -> Key:
     path = metadata.schema.paths.get(field.source_id)
     if path is None or not field.transform.accepts(path[-1].type):
@@ -145,15 +135,6 @@ def sort_key(metadata: TableMetadata, field: SortField) -> Key:
         field.descending,
         field.nulls_first,
     )
-
-
-def _branch(metadata: TableMetadata, name: str | None) -> str:
-    branches = [MAIN_BRANCH, *(known for known, ref in metadata.refs.items() if ref.is_branch)]
-    if name is None or name in branches:
-        return name or MAIN_BRANCH
-    if name in metadata.refs:
-        raise InvalidArgumentError(f"'{name}' is a tag, and only a branch can be compacted.")
-    raise InvalidArgumentError(f"There is no branch '{name}'{did_you_mean(name, branches)}.")
 
 
 def _output_spec(metadata: TableMetadata, spec_id: int | None) -> PartitionSpec:
@@ -188,71 +169,26 @@ def _matching_files(
     metadata: TableMetadata,
     manifests: Sequence[ManifestFile],
     pruner: Pruner | None,
+    holders: dict[str, str],
     control: RunControl,
-) -> Iterator[tuple[str, ContentFile]]:
-    """Oldest manifest first, so that rows which arrived together stay together."""
+) -> Iterator[ContentFile]:
+    """Oldest manifest first, so that rows which arrived together stay together.
+
+    `holders` receives the manifest of each file.
+    """
     oldest_first = sorted(manifests, key=lambda m: -(m.min_sequence_number or 0))[::-1]
     read = read_manifests(storage, metadata, oldest_first, with_stats=pruner is not None)
     for manifest, entries in read:
         control.check()
         for file in (entry.file for entry in entries if entry.is_live):
-            if pruner is None:
-                yield manifest.manifest_path, file
-            elif pruner.may_match_file(file):
-                yield manifest.manifest_path, file.without_stats()
-
-
-class _Selector:
-    def __init__(
-        self,
-        metadata: TableMetadata,
-        output_spec: PartitionSpec,
-        manifests: Iterable[ManifestFile],
-        deletes: DeleteIndex,
-        sizes: FileSizes,
-        options: CompactOptions,
-    ) -> None:
-        self._output_spec_id = output_spec.spec_id
-        self._deletes = deletes
-        self._sizes = sizes
-        self._options = options
-        spec_ids = {manifest.partition_spec_id for manifest in manifests} & metadata.specs.keys()
-        specs = [metadata.specs[spec_id] for spec_id in spec_ids | {output_spec.spec_id}]
-        specs = [spec for spec in specs if all(f.transform.is_known for f in spec.fields)]
-        shared = [field.id for field in grouping_key_type(metadata, specs).fields]
-        self._key_positions = {
-            spec.spec_id: [[f.field_id for f in spec.fields].index(id_) for id_ in shared]
-            for spec in specs
-        }
-
-    def candidates(
-        self, files: Iterable[tuple[str, ContentFile]], holders: dict[str, str]
-    ) -> Iterator[Candidate[ContentFile]]:
-        """`holders` receives the manifest of each file."""
-        for manifest_path, file in files:
+            if pruner and not pruner.may_match_file(file):
+                continue
             if file.path in holders:
                 raise CorruptTableError(
                     f"{file.path} is live twice, so engines may disagree on the table's rows."
                 )
-            holders[file.path] = manifest_path
-            is_due = self._has_many_deletes(file)
-            if file.spec_id == self._output_spec_id:
-                yield Candidate(file, file.partition_key, file.file_size, is_due)
-                continue
-            # Files that differ in the grouping key can share no output, so they go separately.
-            positions = self._key_positions.get(file.spec_id, ())
-            key = comparable_partition(tuple(file.partition[at] for at in positions))
-            is_due |= self._options.only_old_specs or not self._sizes.accepts(file.file_size)
-            yield Candidate(file, (None, key), file.file_size, is_due)
-
-    def _has_many_deletes(self, file: ContentFile) -> bool:
-        positional = self._deletes.positional(file) if self._deletes.files else []
-        return has_many_deletes(
-            self._options,
-            len(positional) + self._deletes.count_equality(file),
-            sum(delete.record_count for delete in positional if delete.referenced_data_file),
-            file.record_count,
-        )
+            holders[file.path] = manifest.manifest_path
+            yield file.without_stats() if pruner else file
 
 
 def _group_of(

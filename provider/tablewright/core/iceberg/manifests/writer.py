@@ -6,38 +6,28 @@ import json
 import uuid
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any
 
-from tablewright.core.iceberg import features
 from tablewright.core.iceberg.bounds import encode_bound
-from tablewright.core.iceberg.content_files import METRIC_NAMES, Content, ContentFile
-from tablewright.core.iceberg.manifests.avro_schemas import (
-    binary_layout,
-    decimal_length,
-    entry_schema,
-)
-from tablewright.core.iceberg.manifests.entries import ManifestEntry, Status
+from tablewright.core.iceberg.content_files import Content, ContentFile
+from tablewright.core.iceberg.manifests.encoder import EncodedEntry, EntryEncoder
+from tablewright.core.iceberg.manifests.entries import Status
 from tablewright.core.iceberg.manifests.manifest_list import (
     DATA,
     DELETES,
     FieldSummary,
     ManifestFile,
 )
-from tablewright.core.iceberg.manifests.records import EncodedDataFile
 from tablewright.core.iceberg.metadata import TableMetadata
-from tablewright.core.iceberg.partitioning import partition_type
 from tablewright.core.iceberg.specs import Partition, PartitionSpec
 from tablewright.core.options.base import table_property
 from tablewright.core.quantities import MIB, parse_positive_size
 from tablewright.core.rewrite import avro
 from tablewright.core.rewrite.statistics import total_order
 from tablewright.core.schema.iceberg_json import schema_to_json
-from tablewright.core.schema.types import DecimalType, Type
+from tablewright.core.schema.types import Type
 from tablewright.core.schema.values import Value
 from tablewright.core.storage.files import Storage
 from tablewright.core.storage.locations import join
-
-_V1_BLOCK_SIZE = 64 * MIB
 
 
 def target_manifest_size(metadata: TableMetadata) -> int:
@@ -45,103 +35,80 @@ def target_manifest_size(metadata: TableMetadata) -> int:
     return table_property(metadata.properties, key, parse_positive_size, 8 * MIB)
 
 
-class ManifestWriter:
-    """Keeps specs and kinds of content apart, and starts a new manifest at the target size."""
+def manifest_content(file: ContentFile) -> int:
+    return DATA if file.content is Content.DATA else DELETES
 
-    def __init__(
-        self, storage: Storage, metadata: TableMetadata, snapshot_id: int, target_size: int
-    ) -> None:
+
+class ManifestWriter:
+    """Keeps specs and kinds of content apart, and starts a new manifest at the target size.
+
+    The `manifests` that it has written get their snapshot and sequence number at the commit.
+    """
+
+    def __init__(self, storage: Storage, metadata: TableMetadata, target_size: int) -> None:
         self._storage = storage
         self._metadata = metadata
-        self._snapshot_id = snapshot_id
         self._target_size = target_size
         self._prefix = uuid.uuid4()
+        self._encoders: dict[int, EntryEncoder] = {}
         self._open: dict[tuple[int, int], _Manifest] = {}
         self.manifests: list[ManifestFile] = []
 
-    def add(self, file: ContentFile, data_sequence_number: int | None) -> None:
-        """The file sequence number is left out, and so inherited from the commit. Always."""
-        self._append(Status.ADDED, self._snapshot_id, file, data_sequence_number, None)
+    def encoder(self, spec_id: int) -> EntryEncoder:
+        if spec_id not in self._encoders:
+            self._encoders[spec_id] = EntryEncoder(self._metadata, self._metadata.specs[spec_id])
+        return self._encoders[spec_id]
 
-    def keep(self, entry: ManifestEntry) -> None:
-        file = entry.file
-        numbers = file.data_sequence_number, file.file_sequence_number
-        self._append(Status.EXISTING, entry.snapshot_id, file, *numbers)
-
-    def delete(self, file: ContentFile) -> None:
-        numbers = file.data_sequence_number, file.file_sequence_number
-        self._append(Status.DELETED, self._snapshot_id, file, *numbers)
+    def append(self, spec_id: int, content: int, entry: EncodedEntry) -> None:
+        key = (spec_id, content)
+        if key not in self._open:
+            encoder = self.encoder(spec_id)
+            header = _file_metadata(self._metadata, self._metadata.specs[spec_id], content)
+            # The size is known only as each block ends.
+            output = avro.AvroWriter(encoder.schema, header, block_size=self._target_size // 16)
+            self._open[key] = _Manifest(output, encoder.partition_types)
+        manifest = self._open[key]
+        manifest.append(entry)
+        if manifest.avro.size >= self._target_size:
+            self._close(spec_id, content)
 
     def flush(self) -> None:
-        for key in list(self._open):
-            self._close(key)
+        for spec_id, content in list(self._open):
+            self._close(spec_id, content)
 
-    def _append(
-        self,
-        status: Status,
-        snapshot_id: int | None,
-        file: ContentFile,
-        data_sequence_number: int | None,
-        file_sequence_number: int | None,
-    ) -> None:
-        key = (file.spec_id, DATA if file.content is Content.DATA else DELETES)
-        if key not in self._open:
-            self._open[key] = _Manifest(self._metadata, self._metadata.specs[key[0]], key[1])
-        header = {
-            "status": status.value,
-            "snapshot_id": snapshot_id,
-            "sequence_number": data_sequence_number,
-            "file_sequence_number": file_sequence_number,
-        }
-        self._open[key].append(header, file)
-        if self._open[key].avro.size >= self._target_size:
-            self._close(key)
-
-    def _close(self, key: tuple[int, int]) -> None:
-        manifest = self._open.pop(key)
+    def _close(self, spec_id: int, content: int) -> None:
+        manifest = self._open.pop((spec_id, content))
         path = join(self._metadata.metadata_folder, f"{self._prefix}-m{len(self.manifests)}.avro")
         data = manifest.avro.finish()
-        self.manifests.append(manifest.described(path, len(data), self._snapshot_id))
+        self.manifests.append(manifest.described(path, len(data), spec_id, content))
         self._storage.write(path, data)
 
 
 class _Manifest:
-    def __init__(self, metadata: TableMetadata, spec: PartitionSpec, content: int) -> None:
-        features.check_manifests_writable(metadata, spec)
-        self._spec = spec
-        self._content = content
-        struct = partition_type(metadata, spec)
-        self._types = [field.type for field in struct.fields]
-        schema = entry_schema(metadata.format_version, struct)
-        *header_fields, data_file = schema["fields"]
-        self._header_schema = avro.parse_plain({**schema, "fields": header_fields})
-        self._file_schema = avro.parse_plain(data_file["type"])
-        self._binary_layout = binary_layout(data_file["type"])
-        partition = next(f for f in data_file["type"]["fields"] if f["name"] == "partition")
-        self._partition_names = [field["name"] for field in partition["type"]["fields"]]
-        self.avro = avro.AvroWriter(schema, _file_metadata(metadata, spec, content))
+    def __init__(self, output: avro.AvroWriter, partition_types: list[Type]) -> None:
+        self.avro = output
+        self._types = partition_types
         self._files: Counter[int] = Counter()
         self._rows: Counter[int] = Counter()
         self._live_sequence_numbers: set[int] = set()
         self._partitions: list[Partition] = []
 
-    def append(self, header: dict[str, Any], file: ContentFile) -> None:
-        self.avro.append(avro.encode_record(self._header_schema, header) + self._encoded(file))
-        self._files[header["status"]] += 1
-        self._rows[header["status"]] += file.record_count
-        self._partitions.append(file.partition)
-        if header["status"] != Status.DELETED and header["sequence_number"] is not None:
-            self._live_sequence_numbers.add(header["sequence_number"])
+    def append(self, entry: EncodedEntry) -> None:
+        self.avro.append(entry.data)
+        self._files[entry.status] += 1
+        self._rows[entry.status] += entry.record_count
+        self._partitions.append(entry.partition)
+        if entry.status is not Status.DELETED and entry.data_sequence_number is not None:
+            self._live_sequence_numbers.add(entry.data_sequence_number)
 
-    def described(self, path: str, length: int, snapshot_id: int) -> ManifestFile:
+    def described(self, path: str, length: int, spec_id: int, content: int) -> ManifestFile:
         return ManifestFile(
             manifest_path=path,
             manifest_length=length,
-            partition_spec_id=self._spec.spec_id,
-            content=self._content,
+            partition_spec_id=spec_id,
+            content=content,
             sequence_number=None,
             min_sequence_number=min(self._live_sequence_numbers, default=None),
-            added_snapshot_id=snapshot_id,
             added_files_count=self._files[Status.ADDED],
             existing_files_count=self._files[Status.EXISTING],
             deleted_files_count=self._files[Status.DELETED],
@@ -150,36 +117,6 @@ class _Manifest:
             deleted_rows_count=self._rows[Status.DELETED],
             partitions=tuple(map(_summary, self._types, zip(*self._partitions, strict=True))),
         )
-
-    def _encoded(self, file: ContentFile) -> bytes:
-        stored = file.stored_metrics
-        if (
-            isinstance(stored, EncodedDataFile)
-            and stored.first_row_id == file.first_row_id
-            and stored.layout.binary_layout == self._binary_layout
-        ):
-            return stored.data
-        metrics = file.metrics
-        values = map(_avro_value, self._types, file.partition)
-        record = {
-            "content": file.content.value,
-            "file_path": file.path,
-            "file_format": file.file_format,
-            "partition": dict(zip(self._partition_names, values, strict=True)),
-            "record_count": file.record_count,
-            "file_size_in_bytes": file.file_size,
-            "block_size_in_bytes": _V1_BLOCK_SIZE,
-            **{name: _as_pairs(getattr(metrics, name)) for name in METRIC_NAMES},
-            "key_metadata": file.key_metadata,
-            "split_offsets": file.split_offsets,
-            "equality_ids": file.equality_ids,
-            "sort_order_id": file.sort_order_id,
-            "first_row_id": file.first_row_id,
-            "referenced_data_file": file.referenced_data_file,
-            "content_offset": file.content_offset,
-            "content_size_in_bytes": file.content_size,
-        }
-        return avro.encode_record(self._file_schema, record)
 
 
 def _file_metadata(metadata: TableMetadata, spec: PartitionSpec, content: int) -> dict[str, str]:
@@ -203,16 +140,6 @@ def _file_metadata(metadata: TableMetadata, spec: PartitionSpec, content: int) -
     if metadata.format_version > 1:
         described["content"] = "data" if content == DATA else "deletes"
     return described
-
-
-def _avro_value(type_: Type, value: Value | None) -> Value | None:
-    if isinstance(type_, DecimalType) and isinstance(value, int):
-        return value.to_bytes(decimal_length(type_.precision), "big", signed=True)
-    return value
-
-
-def _as_pairs(by_column: dict[int, Any] | None) -> list[dict[str, Any]] | None:
-    return None if by_column is None else [{"key": k, "value": v} for k, v in by_column.items()]
 
 
 def _summary(type_: Type, values: Iterable[Value | None]) -> FieldSummary:

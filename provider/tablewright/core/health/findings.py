@@ -1,0 +1,86 @@
+"""Collecting a table's problems, and checking that its files are there."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from tablewright.core.control import RunControl
+from tablewright.core.errors import CorruptTableError, MissingFileError
+from tablewright.core.results.verify import Problem, VerifyResult
+from tablewright.core.rewrite.threads import map_ahead, thread_pool
+from tablewright.core.storage.files import Storage
+
+# The result is an XCom, and a lost folder has a problem for every file.
+MAX_LISTED = 100
+
+_LOOKUP_THREADS = 16
+_LOOKUPS_PER_TASK = 16
+
+
+@dataclass
+class Findings:
+    problems: list[Problem] = field(default_factory=list)
+    count: int = 0
+    checked_files: int = 0
+    missing: set[str] = field(default_factory=set)
+
+    def add(self, kind: str, message: str) -> None:
+        problem = Problem(kind=kind, message=message)
+        if problem not in self.problems:
+            self.count += 1
+            self.problems += [problem][: MAX_LISTED - len(self.problems)]
+
+    @contextmanager
+    def noting_damage(self) -> Iterator[None]:
+        """Other errors say nothing about the table, such as a store that is down, and go on."""
+        try:
+            yield
+        except MissingFileError as error:
+            self.add("missing_file", str(error))
+        except CorruptTableError as error:
+            self.add("unreadable", str(error))
+
+    def check_sizes(
+        self, storage: Storage, files: Iterable[tuple[str, int | None]], control: RunControl
+    ) -> None:
+        """Each file is a location and its recorded size, if there is one."""
+
+        def look_up(
+            batch: list[tuple[str, int | None]],
+        ) -> list[tuple[str, int | None, int | None]]:
+            return [(location, size, _size_of(storage, location)) for location, size in batch]
+
+        remaining = iter(files)
+        batches = iter(lambda: list(itertools.islice(remaining, _LOOKUPS_PER_TASK)), [])
+        with thread_pool(_LOOKUP_THREADS) as pool:
+            for found in map_ahead(pool, look_up, batches, 2 * _LOOKUP_THREADS):
+                control.check()
+                self.checked_files += len(found)
+                for location, recorded, size in found:
+                    if size is None:
+                        self.missing.add(location)
+                        self.add("missing_file", f"{location} does not exist.")
+                    elif recorded not in (None, size):
+                        self.add("wrong_size", f"{location} has {size} bytes, not {recorded}.")
+
+    def result(self, table: str, format: str, *, deep: bool, live_rows: int | None) -> VerifyResult:
+        return VerifyResult(
+            table=table,
+            format=format,
+            ok=not self.count,
+            deep=deep,
+            problems=self.problems,
+            problem_count=self.count,
+            checked_files=self.checked_files,
+            live_rows=live_rows,
+        )
+
+
+def _size_of(storage: Storage, location: str) -> int | None:
+    try:
+        return storage.size(location)
+    except MissingFileError:
+        return None

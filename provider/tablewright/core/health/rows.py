@@ -1,0 +1,125 @@
+"""Holding what metadata says of a file against the rows in it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tablewright.core.control import RunControl
+from tablewright.core.health.findings import Findings
+from tablewright.core.rewrite.columns import column_at
+from tablewright.core.rewrite.statistics import ColumnStatistics
+from tablewright.core.rewrite.threads import map_ahead, thread_pool, usable_cores
+from tablewright.core.schema.arrow import values_of
+from tablewright.core.schema.types import (
+    FLOATING,
+    Field,
+    FieldPath,
+    Primitive,
+    StructType,
+    dotted_name,
+    is_nested,
+    is_repeated,
+    walk,
+)
+from tablewright.core.schema.values import Value, value_to_json
+
+# Reads one file, adds its problems, and counts its live rows.
+FileCheck: TypeAlias = Callable[[Findings], int]
+
+
+@dataclass(frozen=True)
+class Recorded:
+    """What metadata says of a column. Whatever is unset, it does not say."""
+
+    lower: Value | None = None
+    upper: Value | None = None
+    values: int | None = None
+    nulls: int | None = None
+    nans: int | None = None
+
+
+class ObservedColumns:
+    """Statistics of batches that start with `fields`, computed from the values themselves."""
+
+    def __init__(self, fields: Sequence[Field]) -> None:
+        self._fields = fields
+        self._paths = [
+            path
+            for path in walk(StructType(tuple(fields)))
+            if not is_nested(path[-1].type) and not is_repeated(path)
+        ]
+        self._seen: dict[int, ColumnStatistics] = {}
+
+    def observe(self, batch: pa.RecordBatch) -> None:
+        for path in self._paths:
+            added = _statistics(column_at(batch, self._fields, path), path[-1])
+            earlier = self._seen.get(path[-1].id)
+            self._seen[path[-1].id] = earlier.merged_with(added) if earlier else added
+
+    def compare(
+        self, location: str, recorded: Callable[[FieldPath], Recorded], findings: Findings
+    ) -> None:
+        for path in self._paths:
+            if seen := self._seen.get(path[-1].id):
+                for kind, contradiction in _contradictions(path[-1], seen, recorded(path)):
+                    findings.add(kind, f"In {location}, '{dotted_name(path)}' {contradiction}.")
+
+
+def _statistics(array: pa.Array, field: Field) -> ColumnStatistics:
+    nans, ordinary = None, array
+    if field.type in FLOATING:
+        is_nan = pc.is_nan(array)
+        nans, ordinary = is_nan.true_count, array.filter(pc.invert(is_nan))
+    extremes = pc.min_max(ordinary)
+    lower, upper = values_of(
+        pa.concat_arrays([pa.repeat(extremes[end], 1) for end in ("min", "max")])
+    )
+    return ColumnStatistics(0, len(array), array.null_count, nans, lower, upper)
+
+
+def _contradictions(
+    field: Field, seen: ColumnStatistics, recorded: Recorded
+) -> Iterator[tuple[str, str]]:
+    for noun, found, said in (
+        ("values", seen.values, recorded.values),
+        ("nulls", seen.nulls, recorded.nulls),
+        ("NaNs", seen.nans, recorded.nans),
+    ):
+        if found is not None and said is not None and found != said:
+            yield "wrong_count", f"has {found} {noun}, not {said}"
+    # Java has ordered UUIDs both as bytes and as signed numbers.
+    if field.type is Primitive.UUID or seen.is_void:
+        return
+    pairs: list[tuple[Any, Any]] = [(recorded.lower, seen.lower), (seen.upper, recorded.upper)]
+    for (smaller, larger), value in zip(pairs, (seen.lower, seen.upper), strict=True):
+        if smaller is not None and larger is not None and smaller > larger:
+            shown = str(value_to_json(field.type, value))[:40]
+            yield "wrong_bounds", f"has the value {shown}, outside its recorded bounds"
+
+
+def count_live_rows(
+    checks: Iterable[FileCheck], total: int, findings: Findings, control: RunControl
+) -> int | None:
+    """Run the checks on all cores. There is no count if a file could not be read."""
+
+    def run(check: FileCheck) -> tuple[int | None, Findings]:
+        own = Findings()
+        with own.noting_damage():
+            return check(own), own
+        return None, own
+
+    live_rows: int | None = 0
+    workers = min(usable_cores(), 8)
+    with thread_pool(workers) as pool:
+        for done, (rows, own) in enumerate(map_ahead(pool, run, checks, 2 * workers), start=1):
+            control.check()
+            control.report("Reading", done, total, "files")
+            live_rows = None if rows is None or live_rows is None else live_rows + rows
+            for problem in own.problems:
+                findings.add(problem.kind, problem.message)
+    return live_rows

@@ -1,0 +1,50 @@
+"""Verifying a table as an Airflow task."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from tablewright.core.control import RunControl
+from tablewright.core.options.verify import VerifyOptions
+from tablewright.core.results.summary import OperationResult
+from tablewright.core.results.verify import VerifyResult
+from tablewright.core.table import Table
+from tablewright.hooks.failures import skipping_futile_retries
+from tablewright.operators.base import TableOperator, template_fields_for
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context
+
+
+class VerifyTableOperator(TableOperator):
+    """Check that a table's metadata agrees with its files, and fail if it does not.
+
+    :param deep: Read every row, check the metadata against it, and count the live rows.
+    :param memory_limit: The memory that `deep` uses for rows and deletes.
+    """
+
+    _options_type = VerifyOptions
+    template_fields = template_fields_for(VerifyOptions)
+
+    def __init__(
+        self,
+        *,
+        deep: bool | str = False,
+        memory_limit: int | str = "512MB",
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.deep = deep
+        self.memory_limit = memory_limit
+
+    def _operate(
+        self, table: Table, control: RunControl, options: dict[str, Any]
+    ) -> OperationResult:
+        return table.verify(control=control, **options)
+
+    def _conclude(self, result: OperationResult, context: Context) -> None:
+        if isinstance(result, VerifyResult) and not result.ok:
+            # A task that fails returns nothing, and an alerting task may want the problems.
+            context["ti"].xcom_push("return_value", result.to_dict())
+            with skipping_futile_retries():
+                result.raise_for_problems()
