@@ -2,6 +2,13 @@
 
 from tablewright.core.results.base import Result
 from tablewright.core.results.checkpoint import CheckpointResult
+from tablewright.core.results.cleanup import (
+    CleanupLogResult,
+    CleanupResult,
+    ExpireSnapshotsResult,
+    RemoveOrphansResult,
+    VacuumResult,
+)
 from tablewright.core.results.compact import CompactResult
 from tablewright.core.results.evolve_spec import EvolveSpecResult
 from tablewright.core.results.inspect import (
@@ -18,17 +25,22 @@ from tablewright.core.results.verify import Problem, VerifyResult
 
 __all__ = [
     "CheckpointResult",
+    "CleanupLogResult",
+    "CleanupResult",
     "ColumnInfo",
     "CompactResult",
     "DueOperation",
     "EvolveSpecResult",
+    "ExpireSnapshotsResult",
     "FileInfo",
     "InspectResult",
     "MigrateResult",
     "PartitionInfo",
     "Problem",
+    "RemoveOrphansResult",
     "Result",
     "RewriteManifestsResult",
     "SizeBucket",
+    "VacuumResult",
     "VerifyResult",
 ]

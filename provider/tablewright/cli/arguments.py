@@ -11,14 +11,20 @@ from typing import Any, NoReturn
 from tablewright.core.errors import did_you_mean
 from tablewright.core.options.base import ReadOptions
 from tablewright.core.options.checkpoint import CheckpointOptions
+from tablewright.core.options.cleanup import parse_location, parse_older_than
+from tablewright.core.options.cleanup_log import CleanupLogOptions
 from tablewright.core.options.compact import CompactOptions
 from tablewright.core.options.evolve_spec import EvolveSpecOptions
+from tablewright.core.options.expire_snapshots import ExpireSnapshotsOptions
 from tablewright.core.options.migrate import MigrateOptions, parse_names, parse_properties
+from tablewright.core.options.remove_orphans import RemoveOrphansOptions
 from tablewright.core.options.rewrite_manifests import RewriteManifestsOptions
+from tablewright.core.options.vacuum import VacuumOptions
 from tablewright.core.options.verify import VerifyOptions
 from tablewright.core.quantities import (
     format_size,
     parse_count,
+    parse_duration,
     parse_flag,
     parse_positive_count,
     parse_positive_size,
@@ -34,6 +40,10 @@ OPTIONS_OF: dict[str, type[ReadOptions]] = {
     "compact": CompactOptions,
     "checkpoint": CheckpointOptions,
     "rewrite-manifests": RewriteManifestsOptions,
+    "expire-snapshots": ExpireSnapshotsOptions,
+    "remove-orphans": RemoveOrphansOptions,
+    "vacuum": VacuumOptions,
+    "cleanup-log": CleanupLogOptions,
     "verify": VerifyOptions,
 }
 
@@ -46,6 +56,10 @@ _COMMANDS = {
     "compact": "Rewrite small files into large ones, applying deletes.",
     "checkpoint": "Write a checkpoint of a Delta table.",
     "rewrite-manifests": "Cluster an Iceberg table's manifests by partition.",
+    "expire-snapshots": "Drop an Iceberg table's old snapshots, and their files.",
+    "remove-orphans": "Delete files that an Iceberg table does not reach.",
+    "vacuum": "Delete files that a Delta table no longer needs.",
+    "cleanup-log": "Delete the old part of a Delta table's log.",
     "demo": "Create sample tables and maintain them in a local Airflow.",
 }
 _POSITIONAL_OPTIONS = ("changes", "fields")
@@ -53,6 +67,9 @@ _METAVARS: dict[Callable[[object], object], str] = {
     parse_count: "N",
     parse_positive_count: "N",
     parse_ratio: "RATIO",
+    parse_duration: "AGE",
+    parse_older_than: "AGE",
+    parse_location: "PATH",
     parse_size: "SIZE",
     parse_positive_size: "SIZE",
 }
@@ -175,10 +192,15 @@ def _add_option(command: argparse.ArgumentParser, option: dataclasses.Field[Any]
         settings = {"action": "extend", "type": parse_names, "metavar": "NAMES"}
     description = option.metadata["description"]
     if default is not None and default is not False:
-        shown = format_size(default) if metavar == "SIZE" else str(default).lower()
-        description += f" Default: {shown.replace('.0 ', '').replace('iB', 'B')}."
+        description += f" Default: {_spelt(default, metavar)}."
     flag = f"--{option.name.replace('_', '-')}"
     command.add_argument(flag, default=None, help=description.replace("%", "%%"), **settings)
+
+
+def _spelt(default: Any, metavar: str) -> str:
+    if metavar == "SIZE":
+        return format_size(default).replace(".0 ", "").replace("iB", "B")
+    return f"{default.days}d" if metavar == "AGE" else str(default).lower()
 
 
 def _add_catalog_flags(command: argparse.ArgumentParser) -> None:

@@ -95,6 +95,10 @@ def _operate(table: Table, arguments: argparse.Namespace) -> OperationResult:
         "compact": table.compact,
         "checkpoint": table.create_checkpoint,
         "rewrite-manifests": table.rewrite_manifests,
+        "expire-snapshots": table.expire_snapshots,
+        "remove-orphans": table.remove_orphan_files,
+        "vacuum": table.vacuum,
+        "cleanup-log": table.cleanup_log,
         "verify": table.verify,
     }
     with terminal.showing_progress() as on_progress:

@@ -13,11 +13,21 @@ from tablewright.core.errors import UnsupportedFeatureError
 from tablewright.core.iceberg.catalogs.catalog import Catalog
 from tablewright.core.iceberg.table import IcebergTable
 from tablewright.core.options.checkpoint import CheckpointOptions
+from tablewright.core.options.cleanup_log import CleanupLogOptions
 from tablewright.core.options.compact import CompactOptions
 from tablewright.core.options.evolve_spec import EvolveSpecOptions
+from tablewright.core.options.expire_snapshots import ExpireSnapshotsOptions
+from tablewright.core.options.remove_orphans import RemoveOrphansOptions
 from tablewright.core.options.rewrite_manifests import RewriteManifestsOptions
+from tablewright.core.options.vacuum import VacuumOptions
 from tablewright.core.options.verify import VerifyOptions
 from tablewright.core.results.checkpoint import CheckpointResult
+from tablewright.core.results.cleanup import (
+    CleanupLogResult,
+    ExpireSnapshotsResult,
+    RemoveOrphansResult,
+    VacuumResult,
+)
 from tablewright.core.results.compact import CompactResult
 from tablewright.core.results.evolve_spec import EvolveSpecResult
 from tablewright.core.results.inspect import FileInfo, InspectResult
@@ -74,6 +84,32 @@ class IcebergOperations:
         from tablewright.core.iceberg.rewrite_manifests import rewrite_manifests
 
         return rewrite_manifests(self._latest(), options, control)
+
+    def expire_snapshots(
+        self, options: ExpireSnapshotsOptions, control: RunControl
+    ) -> ExpireSnapshotsResult:
+        from tablewright.core.iceberg.expire_snapshots import expire_snapshots
+
+        return expire_snapshots(self._table, options, control)
+
+    def remove_orphan_files(
+        self, options: RemoveOrphansOptions, control: RunControl
+    ) -> RemoveOrphansResult:
+        from tablewright.core.iceberg.remove_orphans import remove_orphan_files
+
+        return remove_orphan_files(self._table, options, control)
+
+    def vacuum(self, options: VacuumOptions, control: RunControl) -> VacuumResult:
+        raise UnsupportedFeatureError(
+            "This is an Iceberg table; to free its space, use ExpireSnapshotsOperator (tablewright "
+            "expire-snapshots) and RemoveOrphanFilesOperator (tablewright remove-orphans)."
+        )
+
+    def cleanup_log(self, options: CleanupLogOptions, control: RunControl) -> CleanupLogResult:
+        raise UnsupportedFeatureError(
+            "This is an Iceberg table, which has no log; to drop its history, use "
+            "ExpireSnapshotsOperator (tablewright expire-snapshots)."
+        )
 
     def verify(self, options: VerifyOptions, control: RunControl) -> VerifyResult:
         from tablewright.core.iceberg.verify import verify_table
@@ -146,6 +182,32 @@ class DeltaOperations:
             "This is a Delta table, which has no manifests; to make its log faster to read, use "
             "CreateCheckpointOperator (tablewright checkpoint)."
         )
+
+    def expire_snapshots(
+        self, options: ExpireSnapshotsOptions, control: RunControl
+    ) -> ExpireSnapshotsResult:
+        raise UnsupportedFeatureError(
+            "This is a Delta table, which has no snapshots; to drop its history, use "
+            "VacuumOperator (tablewright vacuum) and CleanupLogOperator (tablewright cleanup-log)."
+        )
+
+    def remove_orphan_files(
+        self, options: RemoveOrphansOptions, control: RunControl
+    ) -> RemoveOrphansResult:
+        raise UnsupportedFeatureError(
+            "This is a Delta table; to delete the files that it does not need, use "
+            "VacuumOperator (tablewright vacuum)."
+        )
+
+    def vacuum(self, options: VacuumOptions, control: RunControl) -> VacuumResult:
+        from tablewright.core.delta.vacuum import vacuum
+
+        return vacuum(self._table, options, control)
+
+    def cleanup_log(self, options: CleanupLogOptions, control: RunControl) -> CleanupLogResult:
+        from tablewright.core.delta.cleanup_log import cleanup_log
+
+        return cleanup_log(self._table, options, control)
 
     def verify(self, options: VerifyOptions, control: RunControl) -> VerifyResult:
         from tablewright.core.delta.verify import verify_table

@@ -13,12 +13,22 @@ from tablewright.core.control import RunControl
 from tablewright.core.errors import InvalidArgumentError, naming_table
 from tablewright.core.options.base import parse_named
 from tablewright.core.options.checkpoint import CheckpointOptions
+from tablewright.core.options.cleanup_log import CleanupLogOptions
 from tablewright.core.options.compact import CompactOptions
 from tablewright.core.options.evolve_spec import EvolveSpecOptions
+from tablewright.core.options.expire_snapshots import ExpireSnapshotsOptions
 from tablewright.core.options.migrate import MigrateOptions, parse_migration_id, parse_names
+from tablewright.core.options.remove_orphans import RemoveOrphansOptions
 from tablewright.core.options.rewrite_manifests import RewriteManifestsOptions
+from tablewright.core.options.vacuum import VacuumOptions
 from tablewright.core.options.verify import VerifyOptions
 from tablewright.core.results.checkpoint import CheckpointResult
+from tablewright.core.results.cleanup import (
+    CleanupLogResult,
+    ExpireSnapshotsResult,
+    RemoveOrphansResult,
+    VacuumResult,
+)
 from tablewright.core.results.compact import CompactResult
 from tablewright.core.results.evolve_spec import EvolveSpecResult
 from tablewright.core.results.inspect import FileInfo, InspectResult
@@ -98,6 +108,30 @@ class Table:
         with naming_table(self.name):
             parsed = RewriteManifestsOptions.parse(options)
             return self._operations.rewrite_manifests(parsed, control or RunControl())
+
+    def expire_snapshots(
+        self, *, control: RunControl | None = None, **options: Any
+    ) -> ExpireSnapshotsResult:
+        with naming_table(self.name):
+            parsed = ExpireSnapshotsOptions.parse(options)
+            return self._operations.expire_snapshots(parsed, control or RunControl())
+
+    def remove_orphan_files(
+        self, *, control: RunControl | None = None, **options: Any
+    ) -> RemoveOrphansResult:
+        with naming_table(self.name):
+            parsed = RemoveOrphansOptions.parse(options)
+            return self._operations.remove_orphan_files(parsed, control or RunControl())
+
+    def vacuum(self, *, control: RunControl | None = None, **options: Any) -> VacuumResult:
+        with naming_table(self.name):
+            parsed = VacuumOptions.parse(options)
+            return self._operations.vacuum(parsed, control or RunControl())
+
+    def cleanup_log(self, *, control: RunControl | None = None, **options: Any) -> CleanupLogResult:
+        with naming_table(self.name):
+            parsed = CleanupLogOptions.parse(options)
+            return self._operations.cleanup_log(parsed, control or RunControl())
 
     def verify(self, *, control: RunControl | None = None, **options: Any) -> VerifyResult:
         """Damage is in the result, whose `ok` is then false; it is not raised."""

@@ -1,19 +1,27 @@
 """One operator for each maintenance job."""
 
 from tablewright.operators.checkpoint import CreateCheckpointOperator
+from tablewright.operators.cleanup_log import CleanupLogOperator
 from tablewright.operators.compact import CompactTableOperator
 from tablewright.operators.evolve_spec import EvolvePartitionSpecOperator
+from tablewright.operators.expire_snapshots import ExpireSnapshotsOperator
 from tablewright.operators.inspect import InspectTableOperator
 from tablewright.operators.migrate import MigrateSchemaOperator
+from tablewright.operators.remove_orphans import RemoveOrphanFilesOperator
 from tablewright.operators.rewrite_manifests import RewriteManifestsOperator
+from tablewright.operators.vacuum import VacuumOperator
 from tablewright.operators.verify import VerifyTableOperator
 
 __all__ = [
+    "CleanupLogOperator",
     "CompactTableOperator",
     "CreateCheckpointOperator",
     "EvolvePartitionSpecOperator",
+    "ExpireSnapshotsOperator",
     "InspectTableOperator",
     "MigrateSchemaOperator",
+    "RemoveOrphanFilesOperator",
     "RewriteManifestsOperator",
+    "VacuumOperator",
     "VerifyTableOperator",
 ]

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from tablewright.core.delta.actions import TEXT, members
 from tablewright.core.delta.compaction_plan import CLUSTERING_PROVIDER, target_file_size
+from tablewright.core.delta.due import ExpiredTombstones, checkpoint_due, log_cleanup_due
 from tablewright.core.delta.features import Operation, require_supported
 from tablewright.core.delta.parsed_stats import record_counts
 from tablewright.core.delta.partitions import partition_value
@@ -18,10 +19,8 @@ from tablewright.core.delta.replay import live_files, replay
 from tablewright.core.delta.snapshot import Snapshot
 from tablewright.core.delta.table import DeltaTable
 from tablewright.core.health.tally import FileTally, describe_partition
-from tablewright.core.options.base import table_property
 from tablewright.core.options.compact import CompactOptions
-from tablewright.core.quantities import parse_positive_count
-from tablewright.core.results.inspect import ColumnInfo, DueOperation, FileInfo, InspectResult
+from tablewright.core.results.inspect import ColumnInfo, FileInfo, InspectResult
 from tablewright.core.rewrite.packing import Candidate, FileSizes, has_many_deletes
 from tablewright.core.schema.values import value_to_json
 
@@ -39,10 +38,16 @@ def list_files(table: DeltaTable) -> list[FileInfo]:
 
 def _inspect(table: DeltaTable, snapshot: Snapshot) -> InspectResult:
     require_supported(Operation.INSPECT, snapshot, table.storage, table.location)
-    tally = _tally(table, snapshot)
+    tombstones = ExpiredTombstones(snapshot)
+    tally = _tally(table, snapshot, tombstones)
     checkpointed = snapshot.checkpoint.instance.version if snapshot.checkpoint else None
     commits = snapshot.version - (-1 if checkpointed is None else checkpointed)
-    due = (tally.compaction_due(), _checkpoint_due(snapshot, commits))
+    due = (
+        tally.compaction_due(),
+        checkpoint_due(snapshot, commits),
+        tombstones.vacuum_due(table),
+        log_cleanup_due(table, snapshot),
+    )
     schema = snapshot.schema
     return InspectResult(
         table=table.location,
@@ -62,11 +67,14 @@ def _inspect(table: DeltaTable, snapshot: Snapshot) -> InspectResult:
     )
 
 
-def _tally(table: DeltaTable, snapshot: Snapshot) -> FileTally[_Partition]:
+def _tally(
+    table: DeltaTable, snapshot: Snapshot, tombstones: ExpiredTombstones
+) -> FileTally[_Partition]:
     options = CompactOptions()
     sizes = FileSizes.of(options, target_file_size(snapshot))
     tally: FileTally[_Partition] = FileTally(sizes)
-    for adds, _ in replay(table.storage, snapshot):
+    for adds, removes in replay(table.storage, snapshot):
+        tombstones.add(adds, removes)
         columns = members(adds)
         texts = [
             pc.map_lookup(columns["partitionValues"], pa.scalar(field.name, TEXT), "last")
@@ -93,16 +101,6 @@ def _tally(table: DeltaTable, snapshot: Snapshot) -> FileTally[_Partition]:
 def _describe(snapshot: Snapshot, partition: _Partition) -> str:
     names = (snapshot.schema.name_of(field.id) for field in snapshot.partition_fields)
     return describe_partition(zip(names, partition, strict=True))
-
-
-def _checkpoint_due(snapshot: Snapshot, commits: int) -> DueOperation | None:
-    key = "delta.checkpointInterval"
-    interval = table_property(snapshot.properties, key, parse_positive_count, 10)
-    # Spark writes its first checkpoint at version 10, which is the eleventh commit.
-    if min(commits, snapshot.version) < interval:
-        return None
-    reason = f"{commits:,} commits have no checkpoint, and {key} is {interval}."
-    return DueOperation(operation="checkpoint", reason=reason, files=commits)
 
 
 def _list_files(table: DeltaTable, snapshot: Snapshot) -> list[FileInfo]:

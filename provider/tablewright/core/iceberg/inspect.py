@@ -5,11 +5,13 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import partial
 
 from tablewright.core.errors import CorruptTableError, UnsupportedFeatureError
 from tablewright.core.health.tally import FileTally, describe_partition, ratio
 from tablewright.core.iceberg import features
+from tablewright.core.iceberg.cleanup.retention import plan_expiry
 from tablewright.core.iceberg.compaction.selection import Selector, target_file_size
 from tablewright.core.iceberg.content_files import ContentFile, PartitionKey
 from tablewright.core.iceberg.data_locations import readable_value
@@ -24,7 +26,10 @@ from tablewright.core.iceberg.partitioning import partition_type, unified_partit
 from tablewright.core.iceberg.specs import Partition
 from tablewright.core.iceberg.table import IcebergTable
 from tablewright.core.iceberg.transforms import VOID
+from tablewright.core.options.base import table_property
 from tablewright.core.options.compact import CompactOptions
+from tablewright.core.options.expire_snapshots import ExpireSnapshotsOptions
+from tablewright.core.quantities import parse_flag
 from tablewright.core.results.inspect import ColumnInfo, DueOperation, FileInfo, InspectResult
 from tablewright.core.rewrite.packing import FileSizes
 from tablewright.core.schema.types import Field, StructType
@@ -47,7 +52,11 @@ def inspect_table(table: IcebergTable) -> InspectResult:
     manifests = read_manifest_list(table.storage, head)
     tally, on_old_specs = _tally(table, manifests)
     figures = tally.figures(partial(_describe, metadata))
-    due = (tally.compaction_due(), _manifest_rewrite_due(metadata, manifests))
+    due = (
+        tally.compaction_due(),
+        _manifest_rewrite_due(metadata, manifests),
+        _expiry_due(metadata),
+    )
     partitioning = (field for field in metadata.spec.fields if field.transform != VOID)
     return InspectResult(
         table=table.name,
@@ -110,6 +119,14 @@ def _manifest_rewrite_due(
     return DueOperation(
         operation="rewrite-manifests", reason=reason, files=len(sizes), bytes=sum(sizes)
     )
+
+
+def _expiry_due(metadata: TableMetadata) -> DueOperation | None:
+    if not table_property(metadata.properties, "gc.enabled", parse_flag, True):
+        return None
+    expired = plan_expiry(metadata, ExpireSnapshotsOptions(), datetime.now(UTC)).snapshot_ids
+    reason = f"{len(expired):,} of {len(metadata.snapshots):,} snapshots are past their retention."
+    return DueOperation(operation="expire-snapshots", reason=reason) if expired else None
 
 
 def list_files(table: IcebergTable) -> list[FileInfo]:

@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 from tablewright.core.quantities import format_size
 from tablewright.core.results.checkpoint import CheckpointResult
+from tablewright.core.results.cleanup import CleanupLogResult, CleanupResult, ExpireSnapshotsResult
 from tablewright.core.results.compact import CompactResult
 from tablewright.core.results.evolve_spec import EvolveSpecResult
 from tablewright.core.results.inspect import InspectResult
@@ -20,6 +21,7 @@ OperationResult: TypeAlias = (
     | CompactResult
     | CheckpointResult
     | RewriteManifestsResult
+    | CleanupResult
     | InspectResult
     | VerifyResult
 )
@@ -44,6 +46,8 @@ def summarise(result: OperationResult) -> Summary:
             return _checkpoint(result)
         case RewriteManifestsResult():
             return _manifest_rewrite(result)
+        case CleanupResult():
+            return _cleanup(result)
         case InspectResult():
             return _inspection(result)
         case VerifyResult():
@@ -129,6 +133,33 @@ def _manifest_rewrite(result: RewriteManifestsResult) -> Summary:
     details = [f"Dropped {deletes}."] if result.removed_delete_files else []
     details.append(f"Committed snapshot {result.snapshot_id}.")
     return Summary(f"Rewrote {manifests} into {result.added_manifests:,}.", details)
+
+
+def _cleanup(result: CleanupResult) -> Summary:
+    done = []
+    details = [
+        f"{kind.replace('_', ' ').capitalize()}: {counted(count, 'file')} "
+        f"({format_size(result.bytes_by_kind[kind])})."
+        for kind, count in result.files_by_kind.items()
+    ]
+    if isinstance(result, ExpireSnapshotsResult) and result.expired_snapshots:
+        done.append(("expire", counted(result.expired_snapshots, "snapshot")))
+        details.append(f"Retained: {counted(result.retained_snapshots, 'snapshot')}.")
+    if isinstance(result, ExpireSnapshotsResult) and result.removed_refs:
+        done.append(("remove", ", ".join(f"'{name}'" for name in result.removed_refs)))
+    if isinstance(result, CleanupLogResult) and result.skipped:
+        details.append(result.skipped)
+    if result.deleted_files:
+        files = f"{counted(result.deleted_files, 'file')} ({format_size(result.deleted_bytes)})"
+        done.append(("delete", files))
+    if result.older_than:
+        details.append(f"The cutoff is {result.older_than}.")
+    if result.report_path:
+        details.append(f"The full list is in {result.report_path}.")
+    listed = " and ".join(f"{verb}{'' if result.dry_run else 'd'} {what}" for verb, what in done)
+    sentence = f"would {listed}." if result.dry_run else f"{listed}."
+    headline = sentence[0].upper() + sentence[1:] if done else "Nothing to delete."
+    return Summary(headline, details, result.warnings)
 
 
 def _inspection(result: InspectResult) -> Summary:
