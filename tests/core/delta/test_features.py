@@ -103,4 +103,4 @@ def test_an_undefined_type_change_takes_no_commit(root):
 
 def test_a_mapping_mode_without_its_feature_takes_no_commit(root):
     commit(root, protocol(), metadata(properties={"delta.columnMapping.mode": "name"}))
-    assert operations_that_run(root, "columnMapping") == {"inspect", "checkpoint"}
+    assert operations_that_run(root, "columnMapping") == OPERATIONS.keys() - {"migrate", "compact"}

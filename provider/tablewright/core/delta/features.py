@@ -18,11 +18,15 @@ class Operation(StrEnum):
     CHECKPOINT = "checkpoint"
     MIGRATE = "migrate"
     COMPACT = "compact"
+    VACUUM = "vacuum"
+    CLEANUP_LOG = "clean the log of"
 
 
 _COMMITTING = (Operation.MIGRATE, Operation.COMPACT)
+_DELETING = (Operation.VACUUM, Operation.CLEANUP_LOG)
 _OWNED_BY_CATALOG = dict.fromkeys(
-    (Operation.INSPECT, *_COMMITTING), "only its catalog knows the latest version and takes commits"
+    (Operation.INSPECT, *_COMMITTING, *_DELETING),
+    "only its catalog knows the latest version and takes commits",
 )
 _FOR_ICEBERG = {Operation.MIGRATE: "its schema must stay convertible to Iceberg's"}
 _SHREDDED = {Operation.COMPACT: "each of its files may lay out variant values differently"}
@@ -34,7 +38,7 @@ FEATURES: Mapping[str, Mapping[Operation, str]] = {
     "catalogOwned-preview": _OWNED_BY_CATALOG,
     "changeDataFeed": {},
     "checkConstraints": {},
-    "checkpointProtection": {},
+    "checkpointProtection": {Operation.CLEANUP_LOG: "older readers rely on its early checkpoints"},
     "clustering": {},
     "columnMapping": {},
     "coordinatedCommits-preview": _OWNED_BY_CATALOG,
@@ -90,6 +94,11 @@ def require_supported(
             raise UnsupportedFeatureError(
                 f"Cannot {operation} a table with the feature {feature}: {reason}; {_REMEDY}."
             )
+    if operation in _DELETING and (formats := _published_formats(snapshot, storage, location)):
+        raise UnsupportedFeatureError(
+            f"Cannot {operation} a table that also publishes {formats} metadata (UniForm), "
+            f"which may still need the files; {_REMEDY}."
+        )
     if operation not in _COMMITTING:
         return
     require_known_type_changes(snapshot.schema)

@@ -13,8 +13,15 @@ from tablewright.core.errors import CommitConflictError, CommitUnknownError, Tab
 from tablewright.core.iceberg import features
 from tablewright.core.iceberg.catalogs.catalog import Catalog
 from tablewright.core.iceberg.catalogs.file_system import FileSystemCatalog
+from tablewright.core.iceberg.cleanup.own_files import delete_superseded_metadata
 from tablewright.core.iceberg.metadata import TableMetadata
-from tablewright.core.iceberg.updates import Commit, LostRaceError, assert_unchanged, has_landed
+from tablewright.core.iceberg.updates import (
+    AppliedMetadata,
+    Commit,
+    LostRaceError,
+    assert_unchanged,
+    has_landed,
+)
 from tablewright.core.options.base import table_property
 from tablewright.core.quantities import parse_count
 from tablewright.core.storage.files import Storage
@@ -99,6 +106,8 @@ class IcebergTable:
                 raise CommitUnknownError(
                     f"The commit may or may not have landed, so its files were kept. {error}"
                 ) from error
+        if isinstance(self.metadata, AppliedMetadata):
+            delete_superseded_metadata(self.storage, base, self.metadata)
         return True
 
     def _lands(self, commit: Commit) -> bool:

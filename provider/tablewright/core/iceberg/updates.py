@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import time
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,10 +41,19 @@ _ID_KEYS = {
     "sort-orders": "order-id",
     "snapshots": "snapshot-id",
 }
+_REMOVALS = {
+    "remove-snapshots": "snapshots",
+    "remove-statistics": "statistics",
+    "remove-partition-statistics": "partition-statistics",
+}
 
 
 class LostRaceError(CommitConflictError):
     """The table moved on since the commit was prepared. Preparing it again may succeed."""
+
+
+class AppliedMetadata(TableMetadata):
+    """Made here by `apply_commit`, not by a server, so the files that it supersedes are ours."""
 
 
 @dataclass(frozen=True)
@@ -117,6 +126,25 @@ def move_branch(metadata: TableMetadata, branch: str, snapshot_id: int) -> Json:
     return {"action": "set-snapshot-ref", "ref-name": branch, **moved}
 
 
+def remove_ref(name: str) -> Json:
+    return {"action": "remove-snapshot-ref", "ref-name": name}
+
+
+def remove_snapshots(metadata: TableMetadata, snapshot_ids: Collection[int]) -> list[Json]:
+    """With their statistics, and one snapshot to an update, as Java sends them."""
+    removals: list[Json] = []
+    for action, collection in _REMOVALS.items():
+        present = dict.fromkeys(e["snapshot-id"] for e in metadata.document.get(collection) or ())
+        removals += [
+            {"action": action, "snapshot-ids": [snapshot_id]}
+            if collection == "snapshots"
+            else {"action": action, "snapshot-id": snapshot_id}
+            for snapshot_id in present
+            if snapshot_id in snapshot_ids
+        ]
+    return removals
+
+
 def apply_commit(base: TableMetadata, commit: Commit, file_location: str) -> TableMetadata:
     for requirement in commit.requirements:
         if not _holds(base, requirement):
@@ -128,7 +156,7 @@ def apply_commit(base: TableMetadata, commit: Commit, file_location: str) -> Tab
     previous = {"timestamp-ms": base.last_updated_ms, "metadata-file": base.file_location}
     document["metadata-log"] = [*(document.get("metadata-log") or ()), previous][-max(kept, 1) :]
     document["last-updated-ms"] = now_ms
-    return TableMetadata(document, file_location)
+    return AppliedMetadata(document, file_location)
 
 
 def has_landed(commit: Commit, metadata: TableMetadata) -> bool:
@@ -136,6 +164,8 @@ def has_landed(commit: Commit, metadata: TableMetadata) -> bool:
     added = [u["snapshot"]["snapshot-id"] for u in commit.updates if u["action"] == "add-snapshot"]
     if added:
         return added[0] in metadata.snapshots
+    if not _removed_ids(commit.updates, "remove-snapshots").isdisjoint(metadata.snapshots):
+        return False
     again = TableMetadata(_updated(metadata, commit.updates, 0), metadata.file_location)
     views = ("format_version", "schema", "spec", "sort_order", "properties", "snapshots", "refs")
     return all(getattr(again, view) == getattr(metadata, view) for view in views)
@@ -147,11 +177,13 @@ def _holds(metadata: TableMetadata, requirement: Json) -> bool:
     return assert_unchanged(metadata, requirement["type"]) == (requirement,)
 
 
-def _updated(base: TableMetadata, updates: Iterable[Json], now_ms: int) -> dict[str, Any]:
+def _updated(base: TableMetadata, updates: Sequence[Json], now_ms: int) -> dict[str, Any]:
     """Values are replaced, never changed in place: `base` shares them."""
     document = dict(base.document)
     for update in updates:
-        _apply(document, update, now_ms)
+        if update["action"] not in _REMOVALS:
+            _apply(document, update, now_ms)
+    _apply_removals(document, updates)
     if document["format-version"] == 1:
         document["schema"] = _find(document, "schemas", document["current-schema-id"])
         spec = _find(document, "partition-specs", document["default-spec-id"])
@@ -186,8 +218,34 @@ def _apply(document: dict[str, Any], update: Json, now_ms: int) -> None:
             _add_snapshot(document, update["snapshot"])
         case "set-snapshot-ref":
             _set_ref(document, update, now_ms)
+        case "remove-snapshot-ref":
+            refs = (document.get("refs") or {}).items()
+            document["refs"] = {name: ref for name, ref in refs if name != update["ref-name"]}
         case action:
             raise NotImplementedError(action)
+
+
+def _removed_ids(updates: Iterable[Json], action: str) -> set[int]:
+    return {
+        snapshot_id
+        for update in updates
+        if update["action"] == action
+        for snapshot_id in update.get("snapshot-ids") or (update["snapshot-id"],)
+    }
+
+
+def _apply_removals(document: dict[str, Any], updates: Sequence[Json]) -> None:
+    """All at once, since an expiry may bring tens of thousands."""
+    for action, collection in _REMOVALS.items():
+        if removed := _removed_ids(updates, action):
+            entries = document.get(collection) or ()
+            document[collection] = [each for each in entries if each["snapshot-id"] not in removed]
+    if _removed_ids(updates, "remove-snapshots"):
+        # Time travel across a gap would answer with the snapshot before it, so all that goes too.
+        retained = {snapshot["snapshot-id"] for snapshot in document["snapshots"]}
+        log = document.get("snapshot-log") or []
+        gaps = (at for at, entry in enumerate(log) if entry["snapshot-id"] not in retained)
+        document["snapshot-log"] = log[max(gaps, default=-1) + 1 :]
 
 
 def _add(document: dict[str, Any], collection: str, item: Json) -> None:

@@ -1,0 +1,1 @@
+"""The one path by which a table's files are deleted, and its guards."""

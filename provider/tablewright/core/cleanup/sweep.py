@@ -1,0 +1,209 @@
+"""The deletion path: a proposed file goes only if it is the table's own and nothing keeps it.
+
+Kept files are held as hashes and proposed ones wait on disk, so memory grows slowly with both.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import json
+import re
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from typing import IO, TypeVar
+
+from tablewright.core.cleanup.guards import holds_table
+from tablewright.core.cleanup.report import UnusedFile, json_line, reporting
+from tablewright.core.cleanup.territory import Place, Territory
+from tablewright.core.control import RunControl
+from tablewright.core.errors import InvalidArgumentError, RefusedError, StorageError
+from tablewright.core.results.cleanup import CleanupResult
+from tablewright.core.storage.locations import file_name, has_scheme, join, parent
+
+R = TypeVar("R", bound=CleanupResult)
+
+_BATCH_SIZE = 10_000
+_SAMPLE_SIZE = 10
+_PARTITION_OR_HASH = re.compile(r".*=.*|[01]{4}|[01]{8}")
+
+
+class IncompleteDeletionError(StorageError):
+    """Every file was tried, and some remain. `result` counts those that went."""
+
+    result: CleanupResult
+
+
+class Sweep:
+    """`keep` wins over `propose`, whichever comes first."""
+
+    def __init__(self, territory: Territory, control: RunControl, spool: IO[bytes]) -> None:
+        self.territory = territory
+        self.storage = territory.storage
+        self.control = control
+        self.has_proposals = False
+        self._spool = spool
+        self._kept: set[int] = set()
+        self._names_kept_elsewhere: set[int] = set()
+        self._origins_by_path: dict[int, str] = {}
+        self._named: set[int] = set()
+        self._foreign_files = 0
+        self._foreign_example = ""
+        self._is_other_table = functools.lru_cache(4096)(self._probe)
+
+    def keep(self, location: str) -> None:
+        place = self.territory.place(location)
+        self._kept.add(place.key)
+        for target in self.territory.link_targets(place):
+            self._kept.add(target.key)
+        if self.territory.root_of(place) is None:
+            # A mount or an alias that we do not know may lead back into the table.
+            self._names_kept_elsewhere.add(hash(file_name(location)))
+            if has_scheme(location):
+                self._origins_by_path[hash(place.path)] = place.origin
+
+    def propose_listed(self, file: UnusedFile) -> None:
+        """A file that a listing of the table's folder showed."""
+        if self.territory.own(file.path) and not self._is_kept(self.territory.place(file.path)):
+            self._add(file)
+
+    def propose_named(self, file: UnusedFile) -> None:
+        """A file that metadata names, which may lie anywhere and be named many times."""
+        location = self.territory.own(file.path)
+        place = self.territory.place(file.path) if location else None
+        key = place.key if place else hash(file.path)
+        if key in self._named or key in self._kept:
+            return
+        self._named.add(key)
+        if location and place and not self._is_in_other_table(place):
+            self._add(file._replace(path=location))
+        else:
+            self._foreign_files += 1
+            self._foreign_example = self._foreign_example or file.path
+
+    def unused(self) -> Iterator[UnusedFile]:
+        self._spool.seek(0)
+        for line in self._spool:
+            file = UnusedFile(*json.loads(line))
+            if not self._is_kept(self.territory.place(file.path)):
+                yield file
+
+    def plan(self, result: R) -> R:
+        """Count and report what would go. An unwritable report fails here, before any harm."""
+        if result.report_path and self.territory.root_of(self.territory.place(result.report_path)):
+            raise InvalidArgumentError(
+                f"report_path must lie outside the table's folders, unlike {result.report_path}."
+            )
+        tally = _Tally()
+        with reporting(self.storage, result) as report:
+            for file in self.unused():
+                self.control.check()
+                tally.add(file)
+                report(file, "planned", None)
+        if self._foreign_files:
+            warning = (
+                f"Unused files outside the table's own folders were left ({self._foreign_files:,}),"
+                f" such as {self._foreign_example}."
+            )
+            result = replace(result, warnings=[*result.warnings, warning])
+        return tally.put_in(result)
+
+    def delete(self, planned: R) -> R:
+        """Carry out what `plan` returned, unless it is a dry run."""
+        if planned.dry_run or not planned.deleted_files:
+            return planned
+        tally, failed, first_failure = _Tally(), 0, None
+        files = self.unused()
+        with reporting(self.storage, planned) as report:
+            while batch := list(itertools.islice(files, _BATCH_SIZE)):
+                self.control.check()
+                failures = self.storage.delete_many(file.path for file in batch)
+                for file in batch:
+                    if failure := failures.get(file.path):
+                        failed, first_failure = failed + 1, first_failure or failure
+                        report(file, "failed", str(failure))
+                    else:
+                        tally.add(file)
+                        report(file, "deleted", None)
+                done = tally.files.total() + failed
+                self.control.report("Deleting", done, planned.deleted_files, "files")
+        result = replace(tally.put_in(planned), failed_deletions=failed)
+        if failed:
+            error = IncompleteDeletionError(
+                f"{failed:,} of {planned.deleted_files:,} files could not be deleted and remain; "
+                f"run again to finish. {first_failure}"
+            )
+            error.result = result
+            raise error
+        return result
+
+    def _add(self, file: UnusedFile) -> None:
+        self.has_proposals = True
+        self._spool.write(json_line(file))
+
+    def _is_kept(self, place: Place) -> bool:
+        if place.key in self._kept:
+            return True
+        if origin := self._origins_by_path.get(hash(place.path)):
+            raise RefusedError(
+                f"The table names {place.path} under {origin}, but it also lies under "
+                f"{place.origin}; if these are one store, say so with equal_schemes or "
+                "equal_authorities."
+            )
+        return hash(file_name(place.path)) in self._names_kept_elsewhere
+
+    def _is_in_other_table(self, place: Place) -> bool:
+        roots = self.territory.roots
+        root = folder = self.territory.root_of(place) or ""
+        if root != next(iter(roots)) and any(map(self._is_other_table, (root, parent(root)))):
+            return True
+        for name in place.path.removeprefix(roots[root].path).split("/")[:-1]:
+            if _PARTITION_OR_HASH.fullmatch(name):
+                break
+            folder = join(folder, name)
+            if self._is_other_table(folder):
+                return True
+        return False
+
+    def _probe(self, folder: str) -> bool:
+        territory = self.territory
+        if territory.folder(join(folder, "metadata")) in territory.roots.values():
+            return False
+        if territory.root_of(territory.folder(folder)):
+            return holds_table(self.storage, folder)
+        # Our credentials need not reach beyond the table's folders.
+        with suppress(StorageError):
+            return holds_table(self.storage, folder)
+        return False
+
+
+@contextmanager
+def sweeping(territory: Territory, control: RunControl) -> Iterator[Sweep]:
+    with tempfile.TemporaryFile(prefix="tablewright-") as spool:
+        yield Sweep(territory, control, spool)
+
+
+class _Tally:
+    def __init__(self) -> None:
+        self.files: Counter[str] = Counter()
+        self._bytes: Counter[str] = Counter()
+        self._sample: list[str] = []
+
+    def add(self, file: UnusedFile) -> None:
+        self.files[file.kind] += 1
+        self._bytes[file.kind] += file.size
+        if len(self._sample) < _SAMPLE_SIZE:
+            self._sample.append(file.path)
+
+    def put_in(self, result: R) -> R:
+        return replace(
+            result,
+            deleted_files=self.files.total(),
+            deleted_bytes=self._bytes.total(),
+            files_by_kind=dict(sorted(self.files.items())),
+            bytes_by_kind=dict(sorted(self._bytes.items())),
+            sample=sorted(self._sample),
+        )

@@ -1,0 +1,145 @@
+"""Vacuum: delete the files that no version within the retention period needs."""
+
+from __future__ import annotations
+
+from datetime import UTC, datetime, timedelta
+
+import msgspec
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tablewright.core.cleanup import guards
+from tablewright.core.cleanup.listing import propose_old_files
+from tablewright.core.cleanup.sweep import Sweep, sweeping
+from tablewright.core.cleanup.territory import Territory
+from tablewright.core.control import RunControl
+from tablewright.core.delta.actions import DeletionVector, members
+from tablewright.core.delta.checkpoint_rows import TOMBSTONE_RETENTION
+from tablewright.core.delta.checksum import require_all_files
+from tablewright.core.delta.deletion_vectors import vector_location
+from tablewright.core.delta.features import Operation, require_supported
+from tablewright.core.delta.paths import location_of
+from tablewright.core.delta.recent_commits import recently_named_files
+from tablewright.core.delta.replay import replay
+from tablewright.core.delta.snapshot import Snapshot
+from tablewright.core.delta.table import DeltaTable
+from tablewright.core.errors import CommitConflictError, CorruptTableError
+from tablewright.core.options.base import table_property
+from tablewright.core.options.vacuum import VacuumOptions
+from tablewright.core.quantities import parse_duration
+from tablewright.core.results.cleanup import VacuumResult
+from tablewright.core.storage.locations import file_name
+
+_CHANGE_DATA = "_change_data/"
+
+
+def vacuum(table: DeltaTable, options: VacuumOptions, control: RunControl) -> VacuumResult:
+    return table.read(lambda snapshot: _vacuum(table, snapshot, options, control))
+
+
+def _vacuum(
+    table: DeltaTable, snapshot: Snapshot, options: VacuumOptions, control: RunControl
+) -> VacuumResult:
+    now = datetime.now(UTC)
+    cutoff = _checked_cutoff(table, snapshot, options, now)
+    cutoff_ms = guards.milliseconds(cutoff)
+    territory = Territory(
+        table.storage, [table.location], options.equal_schemes, options.equal_authorities
+    )
+    columns = [
+        *(snapshot.metadata.get("partitionColumns") or ()),
+        *(field.name for field in snapshot.partition_fields),
+    ]
+    visible = {_CHANGE_DATA, *(f"{column}=" for column in columns)}
+    with sweeping(territory, control) as sweep:
+        require_all_files(table, snapshot.version, _keep_needed(sweep, table, snapshot, cutoff_ms))
+        listing = propose_old_files(sweep, table.location, cutoff_ms, visible, _kind_of)
+        if listing.iceberg_metadata:
+            raise guards.shared_location(listing.iceberg_metadata[0].location)
+        if sweep.has_proposals:
+            for file in recently_named_files(table, cutoff_ms):
+                control.check()
+                sweep.keep(location_of(table.location, file.path))
+                _keep_vector(sweep, table, file.deletion_vector)
+
+        # Listing takes long, and a RESTORE meanwhile brings old files back.
+        current = table.refresh(snapshot)
+        is_same_table = current.table_id == snapshot.table_id
+        if not is_same_table or _checked_cutoff(table, current, options, now) < cutoff:
+            raise CommitConflictError(
+                "The table was replaced, or its retention raised, during the vacuum; run again."
+            )
+        newer = table.list_log().commits_between(snapshot.version + 1, current.version)
+        _keep_needed(sweep, table, Snapshot(current.version, None, newer, current.state), cutoff_ms)
+        result = VacuumResult(
+            table=table.location,
+            format="delta",
+            dry_run=options.dry_run,
+            older_than=cutoff.isoformat(timespec="milliseconds"),
+            report_path=options.report_path,
+            version=current.version,
+            listed_files=listing.files,
+            listed_bytes=listing.bytes,
+        )
+        return sweep.delete(sweep.plan(result))
+
+
+def _checked_cutoff(
+    table: DeltaTable, snapshot: Snapshot, options: VacuumOptions, now: datetime
+) -> datetime:
+    require_supported(Operation.VACUUM, snapshot, table.storage, table.location)
+    guards.require_gc_enabled(snapshot.properties)
+    own = table_property(snapshot.properties, TOMBSTONE_RETENTION, parse_duration, timedelta(7))
+    cutoff = guards.cutoff_of(own if options.older_than is None else options.older_than, now)
+    if not options.unsafe_retention:
+        named = f"the table's own ({own / timedelta(hours=1):g} hours, {TOMBSTONE_RETENTION})"
+        guards.require_retention(cutoff, now, own, named)
+        guards.require_retention(cutoff, now, guards.MIN_RETENTION, "24 hours")
+    return cutoff
+
+
+def _keep_needed(sweep: Sweep, table: DeltaTable, snapshot: Snapshot, cutoff_ms: int) -> int:
+    """Keep live files and unexpired tombstones, and return how many files are live."""
+    for commit in snapshot.commits:
+        if not commit.size:
+            raise CorruptTableError(
+                f"The log file {commit.location} is empty, so the files that it added would look "
+                "unused; restore it first."
+            )
+    live = 0
+    for adds, removes in replay(table.storage, snapshot):
+        sweep.control.check()
+        live += len(adds)
+        deleted_at = members(removes)["deletionTimestamp"].fill_null(0)
+        for actions in (adds, removes.filter(pc.greater_equal(deleted_at, cutoff_ms))):
+            _keep_actions(sweep, table, actions)
+    return live
+
+
+def _keep_actions(sweep: Sweep, table: DeltaTable, actions: pa.StructArray) -> None:
+    columns = members(actions)
+    for path in columns["path"].to_pylist():
+        sweep.keep(location_of(table.location, path))
+    try:
+        vectors = columns["deletionVector"].drop_null().to_pylist()
+        for vector in msgspec.convert(vectors, list[DeletionVector]):
+            _keep_vector(sweep, table, vector)
+    except msgspec.ValidationError as error:
+        raise CorruptTableError(f"The log holds an invalid deletion vector: {error}.") from None
+
+
+def _keep_vector(sweep: Sweep, table: DeltaTable, vector: DeletionVector | None) -> None:
+    try:
+        location = vector_location(table.location, vector) if vector else None
+    except ValueError as error:
+        raise CorruptTableError(f"The log misnames a deletion vector's file: {error}.") from None
+    if location:
+        sweep.keep(location)
+
+
+def _kind_of(relative_path: str) -> str | None:
+    if relative_path.startswith("metadata/"):
+        return None
+    if relative_path.startswith(_CHANGE_DATA):
+        return "change_data"
+    return "deletion_vector" if file_name(relative_path).startswith("deletion_vector_") else "data"

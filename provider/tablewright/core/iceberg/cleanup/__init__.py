@@ -1,0 +1,1 @@
+"""Which of an Iceberg table's snapshots and files are still needed."""

@@ -1,0 +1,56 @@
+"""The files that an expiry means to delete, stored before its commit makes them untraceable.
+
+A journal is only a proposal: whoever finds one checks each file against the table again.
+"""
+
+from __future__ import annotations
+
+import gzip
+import json
+import uuid
+import zlib
+
+from tablewright.core.cleanup.report import UnusedFile, json_line
+from tablewright.core.cleanup.sweep import Sweep
+from tablewright.core.errors import MissingFileError
+from tablewright.core.iceberg.metadata import TableMetadata
+from tablewright.core.storage.locations import file_name, join
+
+_VERSION = 1
+# The underscore hides it from every engine's orphan removal.
+_FOLDER = "_tablewright"
+_PREFIX = "expiry-"
+
+
+def write_journal(sweep: Sweep, metadata: TableMetadata) -> str:
+    location = join(metadata.metadata_folder, _FOLDER, f"{_PREFIX}{uuid.uuid4()}.jsonl.gz")
+    with (
+        sweep.storage.open_output(location) as output,
+        gzip.GzipFile("", "wb", compresslevel=1, fileobj=output) as packed,
+    ):
+        packed.write(json_line(_header(metadata)))
+        packed.writelines(map(json_line, sweep.unused()))
+    return location
+
+
+def resume_journals(sweep: Sweep, metadata: TableMetadata) -> list[str]:
+    """Propose what earlier runs left, and return the journals that this run takes over."""
+    resumed = []
+    for file in sweep.storage.list(join(metadata.metadata_folder, _FOLDER)):
+        is_journal = file_name(file.location).startswith(_PREFIX)
+        if is_journal and sweep.territory.own(file.location):
+            try:
+                with sweep.storage.open_input(file.location) as stream, gzip.open(stream) as lines:
+                    if json.loads(lines.readline()) != _header(metadata):
+                        continue
+                    for line in lines:
+                        sweep.propose_named(UnusedFile(*json.loads(line)))
+            except (MissingFileError, EOFError, ValueError, gzip.BadGzipFile, zlib.error):
+                # Its run has just finished, or never got as far as its commit.
+                pass
+            resumed.append(file.location)
+    return resumed
+
+
+def _header(metadata: TableMetadata) -> dict[str, object]:
+    return {"journal_version": _VERSION, "table_uuid": metadata.uuid}

@@ -1,0 +1,102 @@
+"""Signs that another table, or another catalog's history of this one, uses our folders."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Iterable
+from contextlib import suppress
+
+from tablewright.core.cleanup.guards import is_iceberg_metadata, is_older, shared_location
+from tablewright.core.cleanup.territory import Territory
+from tablewright.core.errors import (
+    CorruptTableError,
+    MissingFileError,
+    RefusedError,
+    TablewrightError,
+)
+from tablewright.core.iceberg.cleanup.own_files import (
+    configured_folders,
+    metadata_files,
+    metadata_log,
+)
+from tablewright.core.iceberg.metadata import TableMetadata, read_metadata
+from tablewright.core.rewrite.threads import map_ahead, thread_pool
+from tablewright.core.storage.files import Storage
+from tablewright.core.storage.locations import file_name, join, parent
+from tablewright.core.storage.store import StoredFile
+
+_FETCHED_AHEAD = 8
+
+
+def require_own_metadata(
+    territory: Territory, metadata: TableMetadata, listed: Iterable[StoredFile], cutoff_ms: int
+) -> None:
+    """`metadata` must have been loaded after the metadata files were `listed`."""
+    logged = {*map(territory.place, metadata_files(metadata))}
+    folders = {territory.folder(parent(location)) for location in metadata_files(metadata)}
+    folders.add(territory.folder(join(metadata.location, "metadata")))
+    times = (entry["timestamp-ms"] for entry in metadata_log(metadata))
+    log_start_ms = min(times, default=metadata.last_updated_ms)
+    explained = set(logged)
+    # Newest first, since each file vouches for the many in its own log.
+    for file in sorted(listed, key=lambda file: file.modified_ms or 0, reverse=True):
+        if territory.place(file.location) in explained:
+            continue
+        if territory.folder(parent(file.location)) not in folders:
+            raise shared_location(file.location)
+        try:
+            other = read_metadata(territory.storage, file.location)
+        except (CorruptTableError, MissingFileError):
+            continue
+        if other.uuid and other.uuid != metadata.uuid:
+            raise shared_location(file.location)
+        explained.update(map(territory.place, metadata_files(other)))
+        # A commit that lost its race leaves one file, built on one that we log.
+        for previous in metadata_log(other)[-1:]:
+            place = territory.place(previous["metadata-file"])
+            has_forked = place not in logged and previous["timestamp-ms"] > log_start_ms
+            is_ahead = place == territory.place(metadata.file_location)
+            if has_forked or (is_ahead and is_older(file.modified_ms, cutoff_ms)):
+                raise RefusedError(
+                    f"{file.location} continues this table's history without its catalog knowing, "
+                    "so another catalog may own the table now; run this there, or remove the file "
+                    "if a failed commit left it."
+                )
+
+
+def require_unshared_folders(territory: Territory, metadata: TableMetadata) -> None:
+    """Looks at the tables whose folders lie beside ours. Those elsewhere cannot be found."""
+    storage = territory.storage
+
+    def folders_of(sibling: str) -> list[tuple[str, str, str]]:
+        other = _newest_metadata(storage, sibling)
+        if other is None or (other.uuid and other.uuid == metadata.uuid):
+            return []
+        return [(sibling, *pair) for pair in configured_folders(other.properties).items()]
+
+    ours = territory.roots.values()
+    with thread_pool(_FETCHED_AHEAD) as pool:
+        siblings = _sibling_folders(storage, metadata.location)
+        for found in map_ahead(pool, folders_of, siblings, _FETCHED_AHEAD):
+            for sibling, key, folder in found:
+                if any(root.holds(territory.folder(folder)) for root in ours):
+                    raise shared_location(f"the {key} of {sibling} is {folder}")
+
+
+def _sibling_folders(storage: Storage, location: str) -> list[str]:
+    store, path = storage.resolve(location)
+    above, own_name = posixpath.split(path.rstrip("/"))
+    # Our credentials need not reach beyond the table's folders.
+    with suppress(OSError):
+        entries = store.filesystem.ls(above, detail=True) if above else []
+        names = {file_name(each["name"].rstrip("/")) for each in entries if each["type"] != "file"}
+        return [join(parent(location), name) for name in sorted(names - {own_name})]
+    return []
+
+
+def _newest_metadata(storage: Storage, folder: str) -> TableMetadata | None:
+    with suppress(TablewrightError):
+        files = storage.list(join(folder, "metadata"))
+        found = [(f.modified_ms or 0, f.location) for f in files if is_iceberg_metadata(f.location)]
+        return read_metadata(storage, max(found)[1]) if found else None
+    return None

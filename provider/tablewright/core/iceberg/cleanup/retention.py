@@ -1,0 +1,144 @@
+"""Which snapshots and refs expire: https://iceberg.apache.org/spec/#snapshot-retention-policy."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from tablewright.core.cleanup.guards import cutoff_of, milliseconds
+from tablewright.core.errors import RefusedError
+from tablewright.core.iceberg.metadata import MAIN_BRANCH, Snapshot, SnapshotRef, TableMetadata
+from tablewright.core.options.base import table_property
+from tablewright.core.options.expire_snapshots import ExpireSnapshotsOptions
+from tablewright.core.quantities import parse_count
+
+_DEFAULT_MAX_AGE_MS = 5 * 86_400_000
+_KAFKA_OFFSETS = "kafka.connect.offsets."
+
+
+@dataclass(frozen=True)
+class Expiry:
+    """`cutoff` is unset when only named snapshots expire."""
+
+    snapshot_ids: frozenset[int]
+    ref_names: tuple[str, ...]
+    cutoff: datetime | None
+    warnings: tuple[str, ...]
+
+
+def plan_expiry(metadata: TableMetadata, options: ExpireSnapshotsOptions, now: datetime) -> Expiry:
+    named = set(options.snapshot_ids or ())
+    warnings = [
+        f"There is no snapshot {snapshot_id}; it may have expired already."
+        for snapshot_id in sorted(named - metadata.snapshots.keys())
+    ]
+    refs, cutoff = metadata.refs, None
+    expired = named & metadata.snapshots.keys()
+    if options.snapshot_ids is None or (options.older_than, options.retain_last) != (None, None):
+        refs = _retained_refs(metadata, milliseconds(now))
+        cutoff = _cutoff(metadata, options, now)
+        retained = _retained_ids(metadata, refs, options, milliseconds(cutoff), milliseconds(now))
+        expired |= metadata.snapshots.keys() - retained
+    for name, ref in refs.items():
+        if ref.snapshot_id in named:
+            raise RefusedError(
+                f"Cannot expire snapshot {ref.snapshot_id}, which '{name}' refers to; "
+                f"move or drop that {'branch' if ref.is_branch else 'tag'} first."
+            )
+
+    oldest_marker_ms = milliseconds(cutoff_of(options.writer_marker_max_age, now))
+    markers = [
+        marker for name, ref in refs.items() if ref.is_branch for marker in _markers(metadata, name)
+    ]
+    for writer, marked, history in markers:
+        if marked.timestamp_ms >= oldest_marker_ms:
+            if needed := named.intersection(history):
+                raise RefusedError(
+                    f"Cannot expire snapshot {min(needed)}, since {writer} needs it to resume "
+                    "without writing rows twice; if it has stopped for good, lower "
+                    "writer_marker_max_age."
+                )
+            if held := expired.intersection(history):
+                warnings.append(f"Old snapshots ({len(held):,}) stay so that {writer} can resume.")
+                expired -= held
+    warnings += [
+        f"The last commit of {writer} is older than writer_marker_max_age, so its history "
+        "expires; resumed from its old state, it may write rows twice."
+        for writer, _, history in markers
+        if not expired.isdisjoint(history)
+    ]
+    dropped = tuple(sorted(metadata.refs.keys() - refs.keys()))
+    return Expiry(frozenset(expired), dropped, cutoff, tuple(dict.fromkeys(warnings)))
+
+
+def _cutoff(metadata: TableMetadata, options: ExpireSnapshotsOptions, now: datetime) -> datetime:
+    if options.older_than is not None:
+        return cutoff_of(options.older_than, now)
+    age_ms = _setting(metadata, "max-snapshot-age-ms", _DEFAULT_MAX_AGE_MS)
+    # Tables say "never" with the largest long, which no timedelta holds.
+    return cutoff_of(timedelta(milliseconds=min(age_ms, milliseconds(now))), now)
+
+
+def _retained_refs(metadata: TableMetadata, now_ms: int) -> dict[str, SnapshotRef]:
+    default_age_ms = _setting(metadata, "max-ref-age-ms", now_ms)
+    return {
+        name: ref
+        for name, ref in metadata.refs.items()
+        if name == MAIN_BRANCH
+        or now_ms - metadata.snapshots[ref.snapshot_id].timestamp_ms
+        <= (ref.max_ref_age_ms or default_age_ms)
+    }
+
+
+def _retained_ids(
+    metadata: TableMetadata,
+    refs: Mapping[str, SnapshotRef],
+    options: ExpireSnapshotsOptions,
+    cutoff_ms: int,
+    now_ms: int,
+) -> set[int]:
+    default_count = options.retain_last or _setting(metadata, "min-snapshots-to-keep", 1)
+    retained = {ref.snapshot_id for ref in refs.values()}
+    on_branches: set[int] = set()
+    for name, ref in refs.items():
+        if not ref.is_branch:
+            continue
+        ancestors = list(metadata.ancestry(metadata.head(name)))
+        on_branches.update(ancestor.snapshot_id for ancestor in ancestors)
+        oldest_ms = now_ms - ref.max_snapshot_age_ms if ref.max_snapshot_age_ms else cutoff_ms
+        count = ref.min_snapshots_to_keep or default_count
+        for position, ancestor in enumerate(ancestors):
+            if position >= count and ancestor.timestamp_ms < oldest_ms:
+                break
+            retained.add(ancestor.snapshot_id)
+    # A young snapshot on no branch may be staged for publishing, or just rolled back.
+    return retained | {
+        snapshot_id
+        for snapshot_id, snapshot in metadata.snapshots.items()
+        if snapshot_id not in on_branches and snapshot.timestamp_ms >= cutoff_ms
+    }
+
+
+def _markers(metadata: TableMetadata, branch: str) -> Iterator[tuple[str, Snapshot, list[int]]]:
+    """Each streaming writer, its newest commit, and the snapshots that it walks to find that."""
+    seen, history = set(), []
+    for snapshot in metadata.ancestry(metadata.head(branch)):
+        history.append(snapshot.snapshot_id)
+        for writer in _writers(snapshot.summary):
+            if writer not in seen:
+                seen.add(writer)
+                yield writer, snapshot, list(history)
+
+
+def _writers(summary: Mapping[str, str]) -> Iterator[str]:
+    if "flink.job-id" in summary and "flink.max-committed-checkpoint-id" in summary:
+        operator = summary.get("flink.operator-id")
+        yield f"the Flink job {summary['flink.job-id']}" + (f" ({operator})" if operator else "")
+    for key in summary:
+        if key.startswith(_KAFKA_OFFSETS):
+            yield f"the Kafka Connect sink {key.removeprefix(_KAFKA_OFFSETS)}"
+
+
+def _setting(metadata: TableMetadata, name: str, default: int) -> int:
+    return table_property(metadata.properties, f"history.expire.{name}", parse_count, default)

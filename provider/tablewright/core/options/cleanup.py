@@ -1,0 +1,81 @@
+"""What the options of the deleting operations share."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+from tablewright.core.options.base import Options, option
+from tablewright.core.quantities import parse_duration, parse_text
+
+
+def parse_older_than(value: object) -> timedelta | datetime:
+    """A duration, or an instant. A date or a timestamp is in UTC unless it has an offset."""
+    text = str(value).strip()
+    with suppress(ValueError, OverflowError):
+        if not re.match(r"\d{4}-\d\d-\d\d", text):
+            return parse_duration(value)
+        moment = datetime.fromisoformat(re.sub(r"\s*(?:UTC|z)$", "Z", text))
+        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    raise ValueError(
+        "must be a duration with a unit, such as 7d, or a date or timestamp, such as 2025-01-31 "
+        f"or 2025-01-31T12:00:00+01:00, not {value!r}"
+    )
+
+
+def parse_location(value: object) -> str:
+    return parse_text(os.fspath(value) if isinstance(value, os.PathLike) else value)
+
+
+def parse_equalities(value: object) -> dict[str, str]:
+    """Spark's `{"a,b": "c"}`, as a mapping or rendered as text, or `a=c, b=c`."""
+    with suppress(ValueError, TypeError):
+        pairs = _pairs(value)
+        equal = {
+            parse_text(alias): parse_text(name)
+            for aliases, name in pairs.items()
+            for alias in parse_text(aliases).split(",")
+        }
+        if not any(re.search(r"[/=\s]", name) for pair in equal.items() for name in pair):
+            return equal
+    raise ValueError(f"must be pairs of names such as 'old=new, other=new', not {value!r}")
+
+
+def _parse_schemes(value: object) -> dict[str, str]:
+    return {alias.lower(): name.lower() for alias, name in parse_equalities(value).items()}
+
+
+def _pairs(value: object) -> Mapping[object, object]:
+    if isinstance(value, Mapping):
+        return value
+    text = ",".join(value) if isinstance(value, list | tuple) else parse_text(value)
+    if text.startswith("{"):
+        return dict(json.loads(text.replace("'", '"')))
+    pair = re.compile(r"([^=]+)=([^,]+)(?:,|$)")
+    if pair.sub("", text):
+        raise ValueError(text)
+    return dict(pair.findall(text))
+
+
+@dataclass(frozen=True, kw_only=True)
+class CleanupOptions(Options):
+    report_path: str | None = option(
+        None, parse_location, "Where to write the full list of files, as JSON Lines."
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataCleanupOptions(CleanupOptions):
+    """For operations that compare the paths in metadata with the table's folders."""
+
+    equal_schemes: Mapping[str, str] | None = option(
+        None, _parse_schemes, "Schemes that name one store, such as 'oss=s3'. s3a and s3n are s3."
+    )
+    equal_authorities: Mapping[str, str] | None = option(
+        None, parse_equalities, "Buckets or hosts that name one store, such as 'alias=bucket'."
+    )
