@@ -10,6 +10,7 @@ from tablewright.core.results.cleanup import (
     VacuumResult,
 )
 from tablewright.core.results.compact import CompactResult
+from tablewright.core.results.distributed import PartResult, PlanResult
 from tablewright.core.results.evolve_spec import EvolveSpecResult
 from tablewright.core.results.inspect import (
     ColumnInfo,
@@ -35,7 +36,9 @@ __all__ = [
     "FileInfo",
     "InspectResult",
     "MigrateResult",
+    "PartResult",
     "PartitionInfo",
+    "PlanResult",
     "Problem",
     "RemoveOrphansResult",
     "Result",

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import math
 import threading
+import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from datetime import timedelta
 
 from tablewright.core.errors import CancelledError
 
@@ -24,7 +27,8 @@ class RunControl:
     """`cancel` may be called from any thread. `on_progress` runs on the operation's own."""
 
     on_progress: Callable[[Progress], None] | None = None
-    _cancelled: threading.Event = field(default_factory=threading.Event, init=False, repr=False)
+    _cancelled: threading.Event = field(default_factory=threading.Event, repr=False, kw_only=True)
+    _deadline: float = field(default=math.inf, repr=False, kw_only=True)
 
     def cancel(self) -> None:
         self._cancelled.set()
@@ -33,6 +37,16 @@ class RunControl:
         """Called between batches and before a commit."""
         if self._cancelled.is_set():
             raise CancelledError("The operation was cancelled before its next commit.")
+
+    def limited_to(self, time_limit: timedelta | None) -> RunControl:
+        """The same control, which `is_time_up` after `time_limit` from now."""
+        if time_limit is None:
+            return self
+        return replace(self, _deadline=time.monotonic() + time_limit.total_seconds())
+
+    @property
+    def is_time_up(self) -> bool:
+        return time.monotonic() >= self._deadline
 
     def sleep(self, seconds: float) -> None:
         self._cancelled.wait(seconds)

@@ -6,6 +6,7 @@ An operation is imported when it is called, since loading them all takes longer 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from tablewright.core.control import RunControl
 from tablewright.core.delta.table import DeltaTable, is_delta_table
@@ -38,13 +39,15 @@ from tablewright.core.schema.migration import Migration
 from tablewright.core.schema.types import Schema
 from tablewright.core.storage.files import Storage
 
+if TYPE_CHECKING:
+    from tablewright.core.distributed.sharing import Sharing
+
 
 def open_name(catalog: Catalog, name: str) -> IcebergOperations:
     return IcebergOperations(IcebergTable.open(catalog, name))
 
 
-def open_location(location: str) -> IcebergOperations | DeltaOperations:
-    storage = Storage()
+def open_location(storage: Storage, location: str) -> IcebergOperations | DeltaOperations:
     # Iceberg metadata beside a Delta log is only a copy that the Delta table publishes.
     if is_delta_table(storage, location):
         return DeltaOperations(DeltaTable.open(storage, location))
@@ -110,6 +113,11 @@ class IcebergOperations:
             "This is an Iceberg table, which has no log; to drop its history, use "
             "ExpireSnapshotsOperator (tablewright expire-snapshots)."
         )
+
+    def sharing(self) -> Sharing:
+        from tablewright.core.iceberg.compaction.sharing import IcebergSharing
+
+        return IcebergSharing(self._table)
 
     def verify(self, options: VerifyOptions, control: RunControl) -> VerifyResult:
         from tablewright.core.iceberg.verify import verify_table
@@ -208,6 +216,11 @@ class DeltaOperations:
         from tablewright.core.delta.cleanup_log import cleanup_log
 
         return cleanup_log(self._table, options, control)
+
+    def sharing(self) -> Sharing:
+        from tablewright.core.delta.sharing import DeltaSharing
+
+        return DeltaSharing(self._table)
 
     def verify(self, options: VerifyOptions, control: RunControl) -> VerifyResult:
         from tablewright.core.delta.verify import verify_table

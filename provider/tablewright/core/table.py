@@ -22,6 +22,7 @@ from tablewright.core.options.remove_orphans import RemoveOrphansOptions
 from tablewright.core.options.rewrite_manifests import RewriteManifestsOptions
 from tablewright.core.options.vacuum import VacuumOptions
 from tablewright.core.options.verify import VerifyOptions
+from tablewright.core.quantities import parse_count, parse_positive_count
 from tablewright.core.results.checkpoint import CheckpointResult
 from tablewright.core.results.cleanup import (
     CleanupLogResult,
@@ -30,6 +31,7 @@ from tablewright.core.results.cleanup import (
     VacuumResult,
 )
 from tablewright.core.results.compact import CompactResult
+from tablewright.core.results.distributed import PartResult, PlanResult
 from tablewright.core.results.evolve_spec import EvolveSpecResult
 from tablewright.core.results.inspect import FileInfo, InspectResult
 from tablewright.core.results.migrate import MigrateResult
@@ -39,10 +41,13 @@ from tablewright.core.schema.documents import parse_rendered
 from tablewright.core.schema.matching import has_columns
 from tablewright.core.schema.migration import is_recorded, load_migration
 from tablewright.core.storage.locations import has_scheme
+from tablewright.core.storage.redaction import refuse_credentials_in
+from tablewright.core.quantities import parse_flag
 
 if TYPE_CHECKING:
     from tablewright.core.formats import DeltaOperations, IcebergOperations
     from tablewright.core.iceberg.catalogs.catalog import Catalog
+    from tablewright.core.storage.files import Storage
 
 
 class Table:
@@ -94,6 +99,34 @@ class Table:
     def compact(self, *, control: RunControl | None = None, **options: Any) -> CompactResult:
         with naming_table(self.name):
             return self._operations.compact(CompactOptions.parse(options), control or RunControl())
+
+    def plan_compaction(
+        self, *, max_parts: int | str = 32, control: RunControl | None = None, **options: Any
+    ) -> PlanResult:
+        """Store a plan beside the table, for `rewrite_part` on any machines and `commit_plan`."""
+        from tablewright.core.distributed import steps
+
+        with naming_table(self.name):
+            parsed = CompactOptions.parse(options)
+            parts = parse_named("max_parts", max_parts, parse_positive_count)
+            return steps.plan(self._operations.sharing(), parsed, parts, control or RunControl())
+
+    def rewrite_part(
+        self, plan_id: str, part: int | str, *, control: RunControl | None = None
+    ) -> PartResult:
+        from tablewright.core.distributed import steps
+
+        with naming_table(self.name):
+            number = parse_named("part", part, parse_count)
+            sharing = self._operations.sharing()
+            return steps.rewrite_part(sharing, str(plan_id), number, control or RunControl())
+
+    def commit_plan(self, plan_id: str, *, control: RunControl | None = None) -> CompactResult:
+        """Commit the groups that are finished. Called again, it adds those finished since."""
+        from tablewright.core.distributed import steps
+
+        with naming_table(self.name):
+            return steps.commit(self._operations.sharing(), str(plan_id), control or RunControl())
 
     def create_checkpoint(
         self, *, control: RunControl | None = None, **options: Any
@@ -173,23 +206,35 @@ def open_table(
     *,
     catalog: str | None = None,
     catalog_properties: Mapping[str, str] | None = None,
+    allow_s3_commits: bool = False,
 ) -> Table:
     """Open a table by its name in an Iceberg catalog (`db.events`) or by its location.
 
     `catalog` names a catalog of `.pyiceberg.yaml` or the `PYICEBERG_*` variables, and
-    `catalog_properties` override what they say of it. A location uses neither.
+    `catalog_properties` override what they say of it. A location uses only the storage properties
+    among them, such as `s3.endpoint`. `allow_s3_commits` lets a location on S3 be committed to,
+    which is safe if every writer uses conditional puts, or none writes meanwhile.
     """
+    from tablewright.core.storage.files import Storage
 
     def load() -> Catalog:
         from tablewright.core.iceberg.catalogs.configure import load_catalog
 
         return load_catalog(catalog, catalog_properties or {})
 
-    return open_in_catalog(table, load)
+    def storage() -> Storage:
+        is_allowed = parse_named("allow_s3_commits", allow_s3_commits, parse_flag)
+        return Storage(catalog_properties, allow_s3_commits=is_allowed)
+
+    return open_in_catalog(table, load, storage)
 
 
-def open_in_catalog(table: str | os.PathLike[str], load_catalog: Callable[[], Catalog]) -> Table:
-    """The catalog is loaded only if `table` is a name."""
+def open_in_catalog(
+    table: str | os.PathLike[str],
+    load_catalog: Callable[[], Catalog],
+    make_storage: Callable[[], Storage],
+) -> Table:
+    """The catalog is loaded only if `table` is a name, and the storage made only if it is not."""
     from tablewright.core import formats
 
     text = os.fspath(table).strip() if isinstance(table, str | os.PathLike) else ""
@@ -199,9 +244,10 @@ def open_in_catalog(table: str | os.PathLike[str], load_catalog: Callable[[], Ca
         )
     # The spelling alone decides, so that what is in the current folder cannot change the meaning.
     if isinstance(table, os.PathLike) or "/" in text or text.startswith("."):
+        refuse_credentials_in(text)
         location = text.rstrip("/") if has_scheme(text) else _absolute(text)
         with naming_table(location):
-            return Table(location, formats.open_location(location))
+            return Table(location, formats.open_location(make_storage(), location))
     with naming_table(text):
         if "." not in text:
             raise InvalidArgumentError(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import time
 from abc import abstractmethod
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -30,7 +31,9 @@ class TableOperator(BaseOperator):
 
     :param table: A name in the catalog, such as `db.events`, or a location.
     :param iceberg_conn_id: The `iceberg` connection of the catalog. A location does not use it.
-    :param storage_conn_id: The connection of an object store. Only local paths are supported.
+    :param storage_conn_id: The AWS, Google or Azure connection of the table's files.
+    :param allow_s3_commits: Commit to a table that is named by its location on S3. It is safe if
+        every writer uses conditional puts, or none writes meanwhile.
     :param dry_run: Report what would be done, and change nothing.
     """
 
@@ -62,6 +65,7 @@ class TableOperator(BaseOperator):
     ) -> OperationResult: ...
 
     def execute(self, context: Context) -> dict[str, Any]:
+        self._started = time.monotonic()
         self._control = control = RunControl(on_progress=ProgressLog(self.log.info))
         hook = TableHook(iceberg_conn_id=self.iceberg_conn_id, storage_conn_id=self.storage_conn_id)
         names = (field.name for field in dataclasses.fields(self._options_type))

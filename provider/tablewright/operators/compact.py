@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from datetime import timedelta
 from typing import Any
 
 from tablewright.core.control import RunControl
@@ -9,13 +10,15 @@ from tablewright.core.options.compact import CompactOptions
 from tablewright.core.results.summary import OperationResult
 from tablewright.core.table import Table
 from tablewright.operators.base import TableOperator, template_fields_for
+from tablewright.operators.deadlines import working_time
 
 
 class CompactTableOperator(TableOperator):
     """Rewrite a table's small files into large ones, applying its deletes.
 
     The options follow Spark's `rewrite_data_files`, and `tablewright compact --help` describes
-    each. Sizes take `512MB` or bytes.
+    each. Sizes take `512MB` or bytes. With `partial_progress`, `time_limit` defaults to what lets
+    the finished groups commit before `execution_timeout`.
     """
 
     _options_type = CompactOptions
@@ -39,6 +42,7 @@ class CompactTableOperator(TableOperator):
         rewrite_job_order: str = "none",
         partial_progress: bool | str = False,
         partial_progress_max_commits: int | str = 10,
+        time_limit: timedelta | str | None = None,
         branch: str | None = None,
         output_spec_id: int | str | None = None,
         only_old_specs: bool | str = False,
@@ -64,6 +68,7 @@ class CompactTableOperator(TableOperator):
         self.rewrite_job_order = rewrite_job_order
         self.partial_progress = partial_progress
         self.partial_progress_max_commits = partial_progress_max_commits
+        self.time_limit = time_limit
         self.branch = branch
         self.output_spec_id = output_spec_id
         self.only_old_specs = only_old_specs
@@ -75,4 +80,6 @@ class CompactTableOperator(TableOperator):
     def _operate(
         self, table: Table, control: RunControl, options: dict[str, Any]
     ) -> OperationResult:
+        if CompactOptions.parse(options).partial_progress and self.time_limit is None:
+            options["time_limit"] = working_time(self.execution_timeout, self._started)
         return table.compact(control=control, **options)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import secrets
 import uuid
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 
@@ -35,9 +35,11 @@ from tablewright.core.storage.locations import join
 
 
 def compact(table: DeltaTable, options: CompactOptions, control: RunControl) -> CompactResult:
+    control = control.limited_to(options.time_limit)
+    table.check_committable()
     plan = plan_compaction(table, options, control)
     if options.dry_run or not plan.groups:
-        return _result(table, plan, plan.groups)
+        return planned_result(table, plan, plan.groups)
     committed = commit_as_finished(
         execute_compaction(table, plan, control),
         len(plan.groups),
@@ -49,7 +51,7 @@ def compact(table: DeltaTable, options: CompactOptions, control: RunControl) -> 
     outputs = committed.outputs
     files = [file for output in outputs for file in output.files]
     return replace(
-        _result(table, plan, [plan.groups[output.index] for output in outputs]),
+        planned_result(table, plan, [plan.groups[output.index] for output in outputs]),
         rewritten_rows=sum(output.rows_read for output in outputs),
         added_data_files=len(files),
         added_bytes=sum(file.size for file in files),
@@ -58,13 +60,14 @@ def compact(table: DeltaTable, options: CompactOptions, control: RunControl) -> 
             bool(file.add.deletion_vector) for each in outputs for file in plan.groups[each.index]
         ),
         failed_file_groups=committed.failed_groups,
+        unfinished_file_groups=committed.unfinished_groups,
         commits=len(committed.receipts),
         version=committed.receipts[-1],
         warnings=[*plan.warnings, *map(str, committed.conflicts)],
     )
 
 
-def _result(
+def planned_result(
     table: DeltaTable, plan: CompactionPlan, groups: Sequence[Sequence[PlannedFile]]
 ) -> CompactResult:
     files = [file for group in groups for file in group]
@@ -130,7 +133,9 @@ class CompactionCommitter:
         self._stats = StatsWriter.of(plan.snapshot)
         self._latest = plan.snapshot
 
-    def commit(self, outputs: Sequence[JobOutput]) -> int | None:
+    def commit(
+        self, outputs: Sequence[JobOutput], tags: Mapping[str, str] | None = None
+    ) -> int | None:
         """The new version."""
         groups = {output.index: self._plan.groups[output.index] for output in outputs}
         paths = {index: [file.add.path for file in group] for index, group in groups.items()}
@@ -149,7 +154,7 @@ class CompactionCommitter:
             self._latest, now = latest, now_ms()
             removals = [add.to_removal(now, data_change=False) for add in removed]
             actions = [*removals, *row_tracking.add_actions(latest, added)]
-            return Commit("OPTIMIZE", actions, self._parameters(), metrics)
+            return Commit("OPTIMIZE", actions, self._parameters(), metrics, tags or {})
 
         return commit_with_retries(self._table, self._latest, prepare, self._control)
 

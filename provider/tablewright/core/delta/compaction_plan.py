@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tablewright.core.control import RunControl
 from tablewright.core.delta.actions import AddFile
@@ -84,13 +84,18 @@ def target_file_size(snapshot: Snapshot) -> int:
     )
 
 
+def empty_plan(table: DeltaTable, snapshot: Snapshot, options: CompactOptions) -> CompactionPlan:
+    """All that follows from the snapshot and the options alone, refusals included."""
+    require_supported(Operation.COMPACT, snapshot, table.storage, table.location)
+    sizes = FileSizes.of(options, target_file_size(snapshot))
+    return CompactionPlan(snapshot, options, sizes, _clustering(snapshot, options), (), ())
+
+
 def _plan(
     table: DeltaTable, snapshot: Snapshot, options: CompactOptions, control: RunControl
 ) -> CompactionPlan:
-    require_supported(Operation.COMPACT, snapshot, table.storage, table.location)
-    layout = FileLayout.of(table, snapshot)
-    clustering = _clustering(snapshot, options)
-    sizes = FileSizes.of(options, target_file_size(snapshot))
+    plan = empty_plan(table, snapshot, options)
+    layout, sizes = FileLayout.of(table, snapshot), plan.sizes
     candidates, warnings = [], []
     clustered_by_others: Counter[str] = Counter()
     for candidate in _candidates(table, snapshot, sizes, options, control):
@@ -115,9 +120,7 @@ def _plan(
     _require_distinct(file.add.path for group in groups for file in group)
     if groups and snapshot.flag("delta.compatibility.symlinkFormatManifest.enabled"):
         warnings.append("The symlink manifests are not updated; generate them before a vacuum.")
-    return CompactionPlan(
-        snapshot, options, sizes, clustering, tuple(map(tuple, groups)), tuple(warnings)
-    )
+    return replace(plan, groups=tuple(map(tuple, groups)), warnings=tuple(warnings))
 
 
 def _candidates(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Sequence
 
 from tablewright.core.control import RunControl
 from tablewright.core.iceberg.compaction.commit import commit_groups
@@ -17,11 +18,12 @@ from tablewright.core.rewrite.strategy import strategy_name
 
 
 def compact(table: IcebergTable, options: CompactOptions, control: RunControl) -> CompactResult:
+    control = control.limited_to(options.time_limit)
     table.refresh()
     table.check_writable()
     plan = plan_compaction(table.storage, table.metadata, options, control)
     if options.dry_run or not plan.groups:
-        return _result(table, plan, list(plan.groups), options)
+        return planned_result(table, plan, plan.groups, options)
 
     execution = Execution(table.storage, plan, options, control)
     committed = commit_as_finished(
@@ -32,7 +34,9 @@ def compact(table: IcebergTable, options: CompactOptions, control: RunControl) -
         options,
         control,
     )
-    result = _result(table, plan, [plan.groups[each.index] for each in committed.outputs], options)
+    result = planned_result(
+        table, plan, [plan.groups[each.index] for each in committed.outputs], options
+    )
     added = [file for output in committed.outputs for file in output.files]
     return dataclasses.replace(
         result,
@@ -41,6 +45,7 @@ def compact(table: IcebergTable, options: CompactOptions, control: RunControl) -
         added_rows=sum(file.record_count for file in added),
         removed_delete_files=sum(receipt.removed_delete_files for receipt in committed.receipts),
         failed_file_groups=committed.failed_groups,
+        unfinished_file_groups=committed.unfinished_groups,
         commits=len(committed.receipts),
         snapshot_id=str(committed.receipts[-1].snapshot_id),
         file_sequence_number=committed.receipts[-1].sequence_number,
@@ -48,8 +53,8 @@ def compact(table: IcebergTable, options: CompactOptions, control: RunControl) -
     )
 
 
-def _result(
-    table: IcebergTable, plan: CompactionPlan, groups: list[FileGroup], options: CompactOptions
+def planned_result(
+    table: IcebergTable, plan: CompactionPlan, groups: Sequence[FileGroup], options: CompactOptions
 ) -> CompactResult:
     files = [file for group in groups for file in group.files]
     warnings = []

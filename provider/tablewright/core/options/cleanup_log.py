@@ -12,7 +12,7 @@ from tablewright.core.quantities import parse_flag
 
 @dataclass(frozen=True, kw_only=True)
 class CleanupLogOptions(CleanupOptions):
-    older_than: timedelta | datetime | None = option(  # noqa: RUF009
+    older_than: timedelta | datetime | None = option(
         None,
         parse_older_than,
         "An age such as 60d, or a date or timestamp. Unset, the table's own, or 30 days.",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from datetime import timedelta
 
 from tablewright.core.errors import InvalidArgumentError
 from tablewright.core.options.base import Options, option
@@ -11,6 +12,7 @@ from tablewright.core.quantities import (
     MIB,
     one_of,
     parse_count,
+    parse_duration,
     parse_flag,
     parse_positive_count,
     parse_positive_size,
@@ -73,6 +75,9 @@ class CompactOptions(Options):
     partial_progress_max_commits: int = option(
         10, parse_positive_count, "The most commits that partial_progress makes."
     )
+    time_limit: timedelta | None = option(
+        None, parse_duration, "With partial_progress: then commit the finished groups, and stop."
+    )
     branch: str | None = option(None, parse_text, "Iceberg: the branch to compact. Unset, main.")
     output_spec_id: int | None = option(
         None, parse_count, "Iceberg: the partition spec of the new files. Unset, the current one."
@@ -96,6 +101,10 @@ class CompactOptions(Options):
     def __post_init__(self) -> None:
         if self.strategy == "binpack" and self.sort_order:
             raise InvalidArgumentError("sort_order needs the sort or zorder strategy, not binpack.")
+        if self.time_limit is not None and not self.partial_progress:
+            raise InvalidArgumentError(
+                "time_limit needs partial_progress, which keeps finished groups."
+            )
         if self.memory_limit < MIN_MEMORY_LIMIT:
             raise InvalidArgumentError(
                 f"memory_limit must be at least 1MB, not {self.memory_limit} bytes."

@@ -23,7 +23,7 @@ def parse_snapshot_ids(value: object) -> tuple[int, ...]:
 
 @dataclass(frozen=True, kw_only=True)
 class ExpireSnapshotsOptions(DataCleanupOptions):
-    older_than: timedelta | datetime | None = option(  # noqa: RUF009
+    older_than: timedelta | datetime | None = option(
         None,
         parse_older_than,
         "An age such as 7d, or a date or timestamp. Unset, the table's own, or 5 days.",
@@ -38,7 +38,7 @@ class ExpireSnapshotsOptions(DataCleanupOptions):
         parse_snapshot_ids,
         "Snapshots to expire, however new. Others go only if older_than or retain_last is set too.",
     )
-    writer_marker_max_age: timedelta = option(  # noqa: RUF009
+    writer_marker_max_age: timedelta = option(
         timedelta(days=7),
         parse_duration,
         "Keep the history of Flink and Kafka Connect writers that committed within this time.",

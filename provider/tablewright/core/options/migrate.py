@@ -61,10 +61,10 @@ def parse_migration_id(value: object) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class MigrateOptions(Options):
-    changes: Path | Mapping[str, Any] | Sequence[Any] | None = option(  # noqa: RUF009
+    changes: Path | Mapping[str, Any] | Sequence[Any] | None = option(
         None, parse_changes, "The changes, as objects or dicts, or a YAML or JSON file of them."
     )
-    schema: Any = option(  # noqa: RUF009
+    schema: Any = option(
         None,
         lambda value: value,
         "The wanted schema, in place of changes: DDL text, Iceberg's JSON or a pyarrow schema.",

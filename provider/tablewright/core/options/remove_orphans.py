@@ -12,7 +12,7 @@ from tablewright.core.quantities import parse_flag, parse_ratio
 
 @dataclass(frozen=True, kw_only=True)
 class RemoveOrphansOptions(DataCleanupOptions):
-    older_than: timedelta | datetime = option(  # noqa: RUF009
+    older_than: timedelta | datetime = option(
         timedelta(days=3), parse_older_than, "An age such as 7d, or a date or timestamp."
     )
     unsafe_retention: bool = option(

@@ -22,6 +22,7 @@ class CompactResult(Result):
     added_rows: int = 0
     removed_delete_files: int = 0
     failed_file_groups: int = 0
+    unfinished_file_groups: int = 0
     commits: int = 0
     snapshot_id: str | None = None
     data_sequence_number: int | None = None

@@ -9,6 +9,7 @@ from tablewright.core.quantities import format_size
 from tablewright.core.results.checkpoint import CheckpointResult
 from tablewright.core.results.cleanup import CleanupLogResult, CleanupResult, ExpireSnapshotsResult
 from tablewright.core.results.compact import CompactResult
+from tablewright.core.results.distributed import PartResult, PlanResult
 from tablewright.core.results.evolve_spec import EvolveSpecResult
 from tablewright.core.results.inspect import InspectResult
 from tablewright.core.results.migrate import MigrateResult
@@ -21,6 +22,8 @@ OperationResult: TypeAlias = (
     | CompactResult
     | CheckpointResult
     | RewriteManifestsResult
+    | PlanResult
+    | PartResult
     | CleanupResult
     | InspectResult
     | VerifyResult
@@ -46,6 +49,11 @@ def summarise(result: OperationResult) -> Summary:
             return _checkpoint(result)
         case RewriteManifestsResult():
             return _manifest_rewrite(result)
+        case PlanResult():
+            return _plan(result)
+        case PartResult():
+            earlier = f"{result.finished_before:,} of them by an earlier try"
+            return Summary(f"Rewrote {counted(result.file_groups, 'group')}, {earlier}.")
         case CleanupResult():
             return _cleanup(result)
         case InspectResult():
@@ -96,7 +104,10 @@ def _compaction(result: CompactResult) -> Summary:
     if result.removed_delete_files:
         details.append(f"Removed {counted(result.removed_delete_files, 'delete file')}.")
     if result.failed_file_groups:
-        details.append(f"{result.failed_file_groups:,} of {result.file_groups:,} groups failed.")
+        details.append(f"{counted(result.failed_file_groups, 'group')} failed.")
+    if result.unfinished_file_groups:
+        left = counted(result.unfinished_file_groups, "group")
+        details.append(f"Time was up, and {left} must wait for the next run.")
     if result.version is not None:
         details.append(f"Committed version {result.version}.")
     elif result.snapshot_id:
@@ -107,6 +118,19 @@ def _compaction(result: CompactResult) -> Summary:
             f"and have file sequence number {result.file_sequence_number}."
         )
     return Summary(f"Rewrote {inputs} into {outputs}.", details, result.warnings)
+
+
+def _plan(result: PlanResult) -> Summary:
+    if not result.file_groups:
+        return Summary("Nothing to compact.", warnings=result.warnings)
+    files = (
+        f"{counted(result.rewritten_data_files, 'file')} ({format_size(result.rewritten_bytes)})"
+    )
+    work = f"{files} in {counted(result.file_groups, 'group')}"
+    details = [f"The plan {result.plan_id} has {counted(result.parts, 'part')}."]
+    if result.dry_run:
+        return Summary(f"Would rewrite {work}.", warnings=result.warnings)
+    return Summary(f"Planned to rewrite {work}.", details, result.warnings)
 
 
 def _checkpoint(result: CheckpointResult) -> Summary:

@@ -10,7 +10,7 @@ from typing import Generic, TypeVar
 from tablewright.core.control import RunControl
 from tablewright.core.errors import CancelledError, CommitConflictError
 from tablewright.core.options.compact import CompactOptions
-from tablewright.core.rewrite.engine import JobOutput
+from tablewright.core.rewrite.engine import JobOutput, TimeUpError
 from tablewright.core.storage.files import Storage
 
 Receipt = TypeVar("Receipt")
@@ -31,6 +31,7 @@ class Committed(Generic[Receipt]):
     outputs: list[JobOutput] = field(default_factory=list)
     receipts: list[Receipt] = field(default_factory=list)
     failed_groups: int = 0
+    unfinished_groups: int = 0
     conflicts: list[CommitConflictError] = field(default_factory=list)
 
 
@@ -66,6 +67,12 @@ def commit_as_finished(
                         committed,
                         keep_valid_groups=options.partial_progress,
                     )
+    except TimeUpError:
+        batch, waiting = waiting, []
+        _commit_batch(batch, commit, storage, committed, keep_valid_groups=True)
+        committed.unfinished_groups = total - len(committed.outputs) - committed.failed_groups
+        if committed.unfinished_groups == total:
+            raise
     finally:
         _discard(storage, waiting)
     if committed.conflicts and not committed.receipts:

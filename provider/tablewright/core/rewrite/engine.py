@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 
 from tablewright.core.control import RunControl
-from tablewright.core.errors import CorruptTableError
+from tablewright.core.errors import CancelledError, CorruptTableError
 from tablewright.core.options.compact import CompactOptions
 from tablewright.core.quantities import KIB, MIB
 from tablewright.core.rewrite.arranging import Arrangement, PartitionValues
@@ -38,6 +38,10 @@ _MIN_ROW_GROUP_SIZE = 4 * KIB
 _ROW_GROUPS_PER_FILE = 4
 # Keeps each column of what is sorted or encoded at once clear of Arrow's 2 GiB offsets.
 _MAX_HELD_BYTES = 512 * MIB
+
+
+class TimeUpError(CancelledError):
+    """The time limit has passed. Groups that finished before it can still be committed."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -143,8 +147,8 @@ class _Pipeline:
             writing: RollingWriter | None = None
             try:
                 for chunk, row_groups in encoded:
-                    self._control.check()
                     writing = chunk.job.writer
+                    self._check()
                     for row_group in row_groups:
                         last = chunk.ends_partition and row_group is row_groups[-1]
                         writing.append(chunk.partition, row_group, last=last)
@@ -186,9 +190,17 @@ class _Pipeline:
             yield from self._cut(job, job.arrangement.partitions(rows, self._workspace))
             yield _Chunk(job)
 
+    def _check(self) -> None:
+        self._control.check()
+        if self._control.is_time_up:
+            raise TimeUpError(
+                "No file group could be finished within time_limit; raise it, "
+                "or lower max_file_group_size."
+            )
+
     def _until_cancelled(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in batches:
-            self._control.check()
+            self._check()
             yield batch
 
     def _cut(

@@ -30,10 +30,15 @@ class Receipt:
 
 
 def commit_groups(
-    table: IcebergTable, execution: Execution, outputs: Sequence[JobOutput], control: RunControl
+    table: IcebergTable,
+    execution: Execution,
+    outputs: Sequence[JobOutput],
+    control: RunControl,
+    marks: Mapping[str, str] | None = None,
 ) -> Receipt:
+    """`marks` go into the snapshot's summary."""
     replacement = _Replacement(table, execution, outputs, control)
-    table.commit(replacement.prepare, control)
+    table.commit(lambda current: replacement.prepare(current, marks), control)
     return replacement.receipts[-1]
 
 
@@ -51,10 +56,12 @@ class _Replacement:
         self._control = control
         self._new_files = {output.index: execution.new_files(output) for output in outputs}
         self._added = [file for files in self._new_files.values() for file in files]
-        self._inputs = {f.path for index in self._new_files for f in self._plan.groups[index].files}
+        groups = [self._plan.groups[index] for index in self._new_files]
+        self._inputs = {file.path for group in groups for file in group.files}
+        self._bystanders = self._plan.data_manifests.difference(*(g.manifests for g in groups))
         self.receipts: list[Receipt] = []
 
-    def prepare(self, current: TableMetadata) -> Commit:
+    def prepare(self, current: TableMetadata, marks: Mapping[str, str] | None) -> Commit:
         """Everything is decided anew on each attempt, from the table as it is then."""
         plan = self._plan
         conflicts.check_history(plan, current)
@@ -73,7 +80,7 @@ class _Replacement:
             staged.add(self._added, plan.data_sequence_number)
             staged.remove(removed, {holders[identity] for identity in removed})
             self.receipts.append(Receipt(staged.snapshot_id, staged.sequence_number, len(unused)))
-            return staged.commit("replace")
+            return staged.commit("replace", marks)
 
     def _read_deletes(
         self,
@@ -102,7 +109,7 @@ class _Replacement:
             manifest
             for manifest in manifests
             if manifest.content == DATA
-            and (has_deletes or manifest.manifest_path not in self._plan.bystanders)
+            and (has_deletes or manifest.manifest_path not in self._bystanders)
         ]
         added_paths = {file.path for file in self._added}
         live: dict[str, ContentFile] = {}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -43,18 +44,17 @@ class FileGroup:
 
     files: tuple[ContentFile, ...]
     changes_spec: bool
+    manifests: frozenset[str]
 
 
 @dataclass(frozen=True, kw_only=True)
 class CompactionPlan:
-    """`bystanders` are the snapshot's data manifests that are known to list none of the files."""
-
     metadata: TableMetadata
     branch: str
     snapshot: Snapshot | None
     deletes: DeleteIndex
-    groups: tuple[FileGroup, ...]
-    bystanders: frozenset[str]
+    groups: tuple[FileGroup, ...] = ()
+    data_manifests: frozenset[str] = frozenset()
     output_spec: PartitionSpec
     clustering: Clustering
     sort_order_id: int
@@ -74,22 +74,37 @@ class CompactionPlan:
         return [file for group in self.groups for file in group.files]
 
 
-def plan_compaction(
-    storage: Storage, metadata: TableMetadata, options: CompactOptions, control: RunControl
-) -> CompactionPlan:
+def empty_plan(metadata: TableMetadata, options: CompactOptions) -> CompactionPlan:
+    """All that follows from the metadata and the options alone, refusals included."""
     branch = resolve_branch(metadata, options.branch)
     output_spec = _output_spec(metadata, options.output_spec_id)
     features.check_rewritable(
         metadata, output_spec, allow_format_change=options.allow_format_change
     )
     clustering, sort_order_id = _clustering(metadata, options)
-    parquet = parquet_settings(metadata, stored_fields(metadata))
-    sizes = FileSizes.of(options, target_file_size(metadata))
+    return CompactionPlan(
+        metadata=metadata,
+        branch=branch,
+        snapshot=metadata.head(branch),
+        deletes=DeleteIndex(metadata, ()),
+        output_spec=output_spec,
+        clustering=clustering,
+        sort_order_id=sort_order_id,
+        parquet=parquet_settings(metadata, stored_fields(metadata)),
+        sizes=FileSizes.of(options, target_file_size(metadata)),
+    )
+
+
+def plan_compaction(
+    storage: Storage, metadata: TableMetadata, options: CompactOptions, control: RunControl
+) -> CompactionPlan:
+    plan = empty_plan(metadata, options)
+    output_spec = plan.output_spec
     pruner = (
         Pruner(metadata, parse_where(options.where, metadata.schema)) if options.where else None
     )
 
-    manifests = read_manifest_list(storage, metadata.head(branch))
+    manifests = read_manifest_list(storage, plan.snapshot)
     deletes = read_delete_index(storage, metadata, manifests)
     data_manifests = [manifest for manifest in manifests if manifest.content == DATA]
     searched = [
@@ -99,25 +114,17 @@ def plan_compaction(
         and not (options.only_old_specs and manifest.partition_spec_id == output_spec.spec_id)
         and (pruner is None or pruner.may_match_manifest(manifest))
     ]
-    selector = Selector(metadata, output_spec, searched, deletes, sizes, options)
+    selector = Selector(metadata, output_spec, searched, deletes, plan.sizes, options)
     holders: dict[str, str] = {}
     files = _matching_files(storage, metadata, searched, pruner, holders, control)
-    groups = pack(map(selector.candidate, files), sizes, options)
+    groups = pack(map(selector.candidate, files), plan.sizes, options)
     for spec_id in {file.spec_id for group in groups for file in group}:
         features.check_manifests_writable(metadata, metadata.specs[spec_id])
-    involved = {holders[file.path] for group in groups for file in group}
-    return CompactionPlan(
-        metadata=metadata,
-        branch=branch,
-        snapshot=metadata.head(branch),
+    return dataclasses.replace(
+        plan,
         deletes=deletes,
-        groups=tuple(_group_of(files, output_spec, deletes) for files in groups),
-        bystanders=frozenset(manifest.manifest_path for manifest in data_manifests) - involved,
-        output_spec=output_spec,
-        clustering=clustering,
-        sort_order_id=sort_order_id,
-        parquet=parquet,
-        sizes=sizes,
+        groups=tuple(_group_of(files, output_spec, deletes, holders) for files in groups),
+        data_manifests=frozenset(manifest.manifest_path for manifest in data_manifests),
     )
 
 
@@ -192,7 +199,10 @@ def _matching_files(
 
 
 def _group_of(
-    files: list[ContentFile], output_spec: PartitionSpec, deletes: DeleteIndex
+    files: list[ContentFile],
+    output_spec: PartitionSpec,
+    deletes: DeleteIndex,
+    holders: dict[str, str],
 ) -> FileGroup:
     involved = (other for file in files for other in (file, *deletes.positional(file)))
     if any(file.key_metadata for file in involved):
@@ -201,4 +211,4 @@ def _group_of(
     if changes_spec:
         first_seen: dict[object, int] = {}
         files.sort(key=lambda file: first_seen.setdefault(file.partition_key, len(first_seen)))
-    return FileGroup(tuple(files), changes_spec)
+    return FileGroup(tuple(files), changes_spec, frozenset(holders[file.path] for file in files))

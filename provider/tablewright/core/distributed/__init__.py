@@ -1,0 +1,1 @@
+"""One compaction shared among machines, which talk through the table's own storage."""

@@ -1,0 +1,182 @@
+"""A stored plan, and the outputs of its groups: JSON files in a folder that engines ignore."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import astuple
+from typing import Any, TypeVar
+
+import msgspec
+
+from tablewright.core.errors import (
+    CorruptTableError,
+    InvalidArgumentError,
+    MissingFileError,
+    RefusedError,
+    UnsupportedFeatureError,
+)
+from tablewright.core.rewrite.engine import JobOutput
+from tablewright.core.rewrite.output_files import OutputFile
+from tablewright.core.rewrite.statistics import ColumnStatistics
+from tablewright.core.rewrite.threads import map_ahead, thread_pool
+from tablewright.core.schema.values import Value
+from tablewright.core.storage.files import NameTakenError, Storage
+from tablewright.core.storage.locations import file_name, join
+
+PLAN_VERSION = 1
+
+_PLAN_ID = r"[0-9a-f]{32}"
+_OUTPUT_NAME = re.compile(r"group-(\d+)\.json")
+_OWN_FILE = re.compile(rf"/{_PLAN_ID}/(plan|group-\d+)\.json\Z")
+_FETCHED_AHEAD = 8
+
+T = TypeVar("T")
+
+
+class PlannedGroup(msgspec.Struct, frozen=True):
+    """`inputs` are in the table format's own terms."""
+
+    files: int
+    bytes: int
+    rows: int
+    inputs: Any
+
+
+class StoredPlan(msgspec.Struct, frozen=True, kw_only=True):
+    """Part `n` of `parts` rewrites every group whose index leaves the remainder `n`."""
+
+    plan_version: int = PLAN_VERSION
+    plan_id: str
+    table_id: str | None
+    created_ms: int
+    options: dict[str, Any]
+    strategy: str
+    warnings: list[str]
+    parts: int
+    table_state: Any
+    groups: list[PlannedGroup]
+
+
+class _Versioned(msgspec.Struct):
+    plan_version: int
+
+
+class _StoredFile(msgspec.Struct):
+    location: str
+    partition: list[Any]
+    size: int
+    record_count: int
+    row_group_offsets: tuple[int, ...]
+    statistics: dict[int, list[Any]]
+
+
+class _StoredOutput(msgspec.Struct):
+    plan_version: int
+    rows_read: int
+    rows_deleted: int
+    files: list[_StoredFile]
+
+
+class PlanFolder:
+    def __init__(self, storage: Storage, plans_folder: str, plan_id: str) -> None:
+        if not re.fullmatch(_PLAN_ID, plan_id):
+            raise InvalidArgumentError(f"{plan_id!r} is not the id of a plan.")
+        self._storage = storage
+        self._folder = join(plans_folder, plan_id)
+
+    def write_plan(self, plan: StoredPlan) -> None:
+        self._storage.replace(join(self._folder, "plan.json"), msgspec.json.encode(plan))
+
+    def read_plan(self) -> StoredPlan:
+        try:
+            return self._read("plan.json", StoredPlan)
+        except MissingFileError:
+            raise RefusedError(
+                f"The plan in {self._folder} is gone, as plans are after a week; plan again."
+            ) from None
+
+    def finished_groups(self) -> set[int]:
+        names = (file_name(file.location) for file in self._storage.list(self._folder))
+        return {int(match[1]) for name in names if (match := _OUTPUT_NAME.fullmatch(name))}
+
+    def offer(self, output: JobOutput) -> bool:
+        """Whether this became the group's output. Of several for one group, the first stays."""
+        files = [*map(_stored_file, output.files)]
+        stored = _StoredOutput(PLAN_VERSION, output.rows_read, output.rows_deleted, files)
+        location, data = (
+            join(self._folder, f"group-{output.index}.json"),
+            msgspec.json.encode(stored),
+        )
+        try:
+            self._storage.create_if_absent(location, data)
+        except NameTakenError:
+            return self._storage.read(location) == data
+        return True
+
+    def outputs(self) -> Iterator[JobOutput]:
+        def read(index: int) -> JobOutput:
+            stored = self._read(f"group-{index}.json", _StoredOutput)
+            files = tuple(map(_output_file, stored.files))
+            return JobOutput(index, files, stored.rows_read, stored.rows_deleted)
+
+        with thread_pool(_FETCHED_AHEAD) as pool:
+            yield from map_ahead(pool, read, sorted(self.finished_groups()), _FETCHED_AHEAD)
+
+    def _read(self, name: str, type_: type[T]) -> T:
+        location = join(self._folder, name)
+        data = self._storage.read(location)
+        try:
+            version = msgspec.json.decode(data, type=_Versioned).plan_version
+            if version > PLAN_VERSION:
+                raise UnsupportedFeatureError(
+                    f"{location} has version {version}, from a newer Tablewright; "
+                    "run the same release on every worker."
+                )
+            return msgspec.json.decode(data, type=type_)
+        except msgspec.DecodeError as error:
+            raise CorruptTableError(f"{location} is damaged: {error}; plan again.") from None
+
+
+def remove_old_plans(storage: Storage, plans_folder: str, cutoff_ms: int) -> None:
+    storage.discard(
+        [
+            file.location
+            for file in storage.list(plans_folder, recursive=True)
+            if _OWN_FILE.search(file.location) and 0 < (file.modified_ms or 0) < cutoff_ms
+        ]
+    )
+
+
+def _stored_file(file: OutputFile) -> _StoredFile:
+    statistics = {id_: [*map(_to_json, astuple(each))] for id_, each in file.statistics.items()}
+    partition = [*map(_to_json, file.partition)]
+    offsets = file.row_group_offsets
+    return _StoredFile(file.location, partition, file.size, file.record_count, offsets, statistics)
+
+
+def _output_file(file: _StoredFile) -> OutputFile:
+    statistics = {k: ColumnStatistics(*map(_from_json, v)) for k, v in file.statistics.items()}
+    partition = tuple(map(_from_json, file.partition))
+    offsets = file.row_group_offsets
+    return OutputFile(file.location, partition, file.size, file.record_count, offsets, statistics)
+
+
+def _to_json(value: Value | None) -> Any:
+    """JSON has no bytes and no NaN, and its readers round large integers."""
+    if isinstance(value, bytes):
+        return {"bytes": value.hex()}
+    if isinstance(value, float):
+        return {"float": value.hex()}
+    return {"int": str(value)} if isinstance(value, int) and abs(value) > 2**53 else value
+
+
+def _from_json(value: Any) -> Any:
+    match value:
+        case {"bytes": text}:
+            return bytes.fromhex(text)
+        case {"float": text}:
+            return float.fromhex(text)
+        case {"int": text}:
+            return int(text)
+    return value

@@ -1,0 +1,258 @@
+"""Steps that run again, late or twice at once, on both formats."""
+
+import json
+import os
+from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
+
+import deltalake
+import pyarrow as pa
+import pytest
+
+from tablewright import RunControl, open_table
+from tablewright.core.distributed import steps
+from tablewright.errors import (
+    CancelledError,
+    CommitConflictError,
+    InvalidArgumentError,
+    RefusedError,
+    UnsupportedFeatureError,
+)
+from tests.support import delta
+from tests.support.iceberg import ORDERS, Lake
+
+ROWS = [(n, f"r{n % 3}", f"note {n}") for n in range(6)]
+DAY_MS = 86_400_000
+
+
+class IcebergCase:
+    def __init__(self, folder):
+        self.folder = folder
+        self.lake = Lake(folder, partition_by=["region"])
+        self.append, self.rows = self.lake.append, self.lake.rows
+
+    def open(self):
+        return open_table("db.t", catalog="test", catalog_properties={"uri": self.lake.uri})
+
+    def delete(self, condition):
+        self.lake.theirs.delete(condition)
+
+    def commits(self):
+        return len(self.lake.theirs.snapshots())
+
+
+class DeltaCase:
+    def __init__(self, folder):
+        self.folder = folder
+
+    def open(self):
+        return open_table(self.folder)
+
+    def append(self, *rows):
+        batch = pa.table(list(zip(*rows, strict=True)), schema=ORDERS)
+        deltalake.write_deltalake(self.folder, batch, mode="append", partition_by=["region"])
+
+    def rows(self):
+        return sorted((r["id"], r["region"], r["note"]) for r in delta.read_rows(self.folder))
+
+    def delete(self, condition):
+        deltalake.DeltaTable(self.folder).delete(condition)
+
+    def commits(self):
+        return delta.latest_version(self.folder) + 1
+
+
+@pytest.fixture(params=[IcebergCase, DeltaCase])
+def case(request, tmp_path):
+    case = request.param(tmp_path)
+    case.append(*ROWS[:3])
+    case.append(*ROWS[3:])
+    return case
+
+
+def planned(case, *parts, **options):
+    plan = case.open().plan_compaction(min_input_files=2, **options)
+    for part in parts:
+        case.open().rewrite_part(plan.plan_id, part)
+    return plan.plan_id
+
+
+def data_files(case):
+    return set(case.folder.rglob("*.parquet"))
+
+
+def test_parts_are_rewritten_apart_and_committed_once(case):
+    plan = case.open().plan_compaction(min_input_files=2, max_parts=2, sort_order="id DESC")
+    assert (plan.parts, plan.file_groups, plan.rewritten_data_files) == (2, 3, 6)
+    assert [case.open().rewrite_part(plan.plan_id, n).file_groups for n in (0, 1)] == [2, 1]
+    case.append((6, "r0", "meanwhile"))
+
+    result = case.open().commit_plan(plan.plan_id)
+
+    assert (result.rewritten_data_files, result.added_data_files, result.commits) == (6, 3, 1)
+    assert (result.strategy, result.added_rows, case.commits()) == ("sort", 6, 4)
+    assert case.rows() == [*ROWS, (6, "r0", "meanwhile")]
+    assert case.open().verify(deep=True).problems == []
+
+
+def test_a_dry_run_or_a_table_in_order_stores_no_plan(case):
+    assert case.open().plan_compaction(min_input_files=2, dry_run=True).plan_id is None
+    assert case.open().plan_compaction().parts == 0
+    assert list(case.folder.rglob("_tablewright")) == []
+
+
+def test_a_retried_worker_goes_on_from_its_last_group(case):
+    plan_id = planned(case, max_parts=1)
+    control = RunControl(on_progress=lambda _: control.cancel())
+    with pytest.raises(CancelledError):
+        case.open().rewrite_part(plan_id, 0, control=control)
+
+    assert case.open().rewrite_part(plan_id, 0).finished_before == 1
+
+    case.open().commit_plan(plan_id)
+    assert (case.rows(), len(data_files(case))) == (ROWS, 9)
+
+
+def test_a_duplicated_worker_adds_no_row_and_leaves_no_file(case):
+    plan_id = planned(case, max_parts=1)
+    twin = RunControl(on_progress=lambda _: case.open().rewrite_part(plan_id, 0))
+
+    case.open().rewrite_part(plan_id, 0, control=twin)
+
+    case.open().commit_plan(plan_id)
+    assert (case.rows(), len(data_files(case))) == (ROWS, 9)
+
+
+def test_a_commit_that_is_retried_or_cleared_days_later_changes_nothing(case, monkeypatch):
+    plan_id = planned(case, 0, 1, 2)
+    first = case.open().commit_plan(plan_id)
+    case.delete("id = 0")
+    monkeypatch.setattr(steps, "_now_ms", lambda now=steps._now_ms: now() + 3 * DAY_MS)
+
+    assert case.open().rewrite_part(plan_id, 0).finished_before == 1
+    assert case.open().commit_plan(plan_id) == first
+    assert (case.rows(), case.commits()) == (ROWS[1:], 4)
+
+
+def test_commit_tasks_that_race_commit_once_and_both_succeed(case):
+    plan_id = planned(case, 0, 1, 2)
+
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(lambda _: case.open().commit_plan(plan_id), range(4)))
+
+    assert all(result == results[0] for result in results)
+    assert (case.rows(), case.commits()) == (ROWS, 3)
+
+
+def test_a_lost_group_costs_only_itself_and_can_follow_later(case):
+    plan_id = planned(case, 0, 2)
+
+    first = case.open().commit_plan(plan_id)
+    assert (first.file_groups, first.failed_file_groups, case.rows()) == (2, 1, ROWS)
+    assert "did not finish" in first.warnings[0]
+
+    case.open().rewrite_part(plan_id, 1)
+    second = case.open().commit_plan(plan_id)
+    assert (second.file_groups, second.commits, second.warnings, case.rows()) == (3, 2, [], ROWS)
+
+
+def test_a_conflict_costs_only_its_group_and_deletes_nothing(case):
+    plan_id = planned(case, 0, 1, 2)
+    case.delete("id = 0")
+    before = data_files(case)
+
+    result = case.open().commit_plan(plan_id)
+
+    assert (result.file_groups, result.failed_file_groups) == (2, 1)
+    assert (case.rows(), data_files(case)) == (ROWS[1:], before)
+
+
+def test_a_group_whose_output_has_gone_is_not_committed(case):
+    before = data_files(case)
+    plan_id = planned(case, 0, 1, 2)
+    min(data_files(case) - before).unlink()
+
+    result = case.open().commit_plan(plan_id)
+
+    assert (result.failed_file_groups, case.rows()) == (1, ROWS)
+    assert "does not exist" in result.warnings[0]
+
+
+def test_a_plan_of_which_nothing_finished_fails(case):
+    with pytest.raises(CommitConflictError, match="No group could be committed"):
+        case.open().commit_plan(planned(case))
+
+
+def test_a_plan_older_than_a_day_is_refused_and_goes_after_a_week(case, monkeypatch):
+    plan_id = planned(case, 0)
+    with monkeypatch.context() as later:
+        later.setattr(steps, "_now_ms", lambda now=steps._now_ms: now() + DAY_MS + 1)
+        with pytest.raises(RefusedError, match="older than 24 hours"):
+            case.open().commit_plan(plan_id)
+        with pytest.raises(RefusedError, match="older than 24 hours"):
+            case.open().rewrite_part(plan_id, 1)
+
+    for path in case.folder.rglob(f"{plan_id}/*"):
+        os.utime(path, (1e9, 1e9))
+    planned(case)
+    with pytest.raises(RefusedError, match="is gone"):
+        case.open().commit_plan(plan_id)
+
+
+def test_a_plan_from_a_newer_release_or_outside_the_folder_is_refused(case):
+    plan_id = planned(case)
+    (path,) = case.folder.rglob("plan.json")
+    path.write_text(json.dumps({"plan_version": 2}))
+
+    with pytest.raises(UnsupportedFeatureError, match="newer Tablewright"):
+        case.open().rewrite_part(plan_id, 0)
+    with pytest.raises(InvalidArgumentError, match="not the id of a plan"):
+        case.open().commit_plan("../..")
+
+
+def test_an_equality_delete_between_the_steps_still_applies(tmp_path):
+    case = IcebergCase(tmp_path)
+    case.lake.append_each(*ROWS)
+    case.lake.commit(case.lake.equality_deletes({"id": [0]}, spec_id=0))
+    plan_id = planned(case, 0)
+    case.lake.commit(case.lake.equality_deletes({"id": [1, 3]}, spec_id=0))
+    for part in (1, 2):
+        case.open().rewrite_part(plan_id, part)
+
+    result = case.open().commit_plan(plan_id)
+
+    assert (result.data_sequence_number, result.file_sequence_number) == (7, 9)
+    assert (result.removed_delete_files, case.rows()) == (1, [ROWS[2], *ROWS[4:]])
+
+
+def test_partition_values_and_bounds_travel_exactly(tmp_path):
+    schema = pa.schema([("x", pa.float64()), ("d", pa.decimal128(38, 0)), ("b", pa.binary())])
+    lake = Lake(tmp_path, schema)
+    lake.append((float("nan"), Decimal("9" * 38), b"\xff"), (-0.0, None, b""))
+    lake.repartition("x", "d", "b")
+    table = open_table("db.t", catalog="test", catalog_properties={"uri": lake.uri})
+    plan = table.plan_compaction()
+    table.rewrite_part(plan.plan_id, 0)
+
+    table.commit_plan(plan.plan_id)
+
+    assert sorted(repr(file.partition) for file in lake.files()) == [
+        "(-0.0, None, b'')",
+        f"(nan, {'9' * 38}, b'\\xff')",
+    ]
+    assert table.verify(deep=True).problems == []
+
+
+def test_when_time_is_up_finished_groups_commit_and_the_next_run_goes_on(case, monkeypatch):
+    finished = []
+    monkeypatch.setattr(RunControl, "is_time_up", property(lambda _: len(finished) == 2))
+    options = {"min_input_files": 2, "partial_progress": True, "partial_progress_max_commits": 1}
+
+    first = case.open().compact(time_limit="1h", control=RunControl(finished.append), **options)
+
+    assert (first.file_groups, first.unfinished_file_groups, case.rows()) == (2, 1, ROWS)
+    assert len(data_files(case)) == 8
+    monkeypatch.undo()
+    with pytest.raises(CancelledError, match="No file group could be finished"):
+        case.open().compact(time_limit="0s", **options)
+    assert (case.open().compact(**options).file_groups, case.rows()) == (1, ROWS)
