@@ -2,14 +2,25 @@
 
 from __future__ import annotations
 
+import logging
+from collections.abc import Iterable, Sequence
 from typing import Protocol
 
 from tablewright.core.iceberg.metadata import TableMetadata
 from tablewright.core.iceberg.updates import Commit
 from tablewright.core.storage.files import Storage
 
+log = logging.getLogger(__name__)
+
 
 class Catalog(Protocol):
+    def list(self, namespace: str = "") -> Sequence[str]:
+        """The sorted full names of the Iceberg tables in a namespace and in those below it.
+
+        The empty namespace is the whole catalog, and one that does not exist has no tables.
+        """
+        ...
+
     def load(self, table: str) -> TableMetadata:
         """The current metadata, never cached. Raises `TableNotFoundError`."""
         ...
@@ -29,3 +40,14 @@ class Catalog(Protocol):
         commit may have landed. Any other `TablewrightError` means that it did not.
         """
         ...
+
+
+def dotted_names(identifiers: Iterable[Sequence[str]]) -> list[str]:
+    """A dot inside a part would make the name that of another table, so such are left out."""
+    names = set()
+    for parts in identifiers:
+        if any("." in part for part in parts):
+            log.warning("Left out the table %s, since a part of its name has a dot.", list(parts))
+        else:
+            names.add(".".join(parts))
+    return sorted(names)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -11,11 +12,19 @@ import yaml
 
 from tablewright.core.errors import InvalidArgumentError, UnsupportedFeatureError
 from tablewright.core.iceberg.catalogs.catalog import Catalog
+from tablewright.core.iceberg.catalogs.extras import needing_extra
+from tablewright.core.iceberg.catalogs.settings import Settings
 from tablewright.core.storage.files import Storage
 
 DEFAULT_CATALOG = "default"
 
-_TYPE_BY_URI_PREFIX = {"http": "rest", "thrift": "hive", "sqlite": "sql", "postgresql": "sql"}
+_TYPE_BY_URI_PREFIX = {
+    "http": "rest",
+    "thrift": "hive",
+    "sqlite": "sql",
+    "postgres": "sql",
+    "jdbc:": "sql",
+}
 
 
 def load_catalog(
@@ -35,26 +44,60 @@ def load_catalog(
         if name != DEFAULT_CATALOG:
             raise _no_uri(name)
         properties = {**properties, "uri": f"sqlite:///{embedded_catalog_path()}"}
+    return _connect(Settings(name, _with_nested_spelt_out(properties)), storage or Storage())
 
-    uri = properties.get("uri", "").removeprefix("jdbc:")
-    inferred = (type_ for start, type_ in _TYPE_BY_URI_PREFIX.items() if uri.startswith(start))
-    type_ = (properties.get("type") or next(inferred, "unknown")).lower()
-    if type_ not in ("sql", "jdbc"):
-        raise UnsupportedFeatureError(
-            f"The catalog '{name}' is of type {type_}; only SQL catalogs on SQLite are supported."
-        )
+
+def _connect(settings: Settings, storage: Storage) -> Catalog:
+    """Each catalog's client library is optional or slow to import, so only the one in use is."""
+    type_ = _type_of(settings)
+    uri = settings.first("uri")
+    if type_ == "glue":
+        with needing_extra("glue", "A Glue catalog"):
+            from tablewright.core.iceberg.catalogs.glue import GlueCatalog
+        return GlueCatalog(settings, storage.with_properties(settings.properties))
     if not uri:
-        raise _no_uri(name)
-    if not uri.startswith("sqlite"):
-        raise UnsupportedFeatureError(
-            f"The catalog '{name}' is on {uri.partition(':')[0]}; only SQLite is supported."
-        )
-    if properties["uri"].startswith("jdbc:"):
-        uri = f"sqlite:///{uri.removeprefix('sqlite:').removeprefix('file:')}"
-    # Each catalog's client library is slow to import, so only the one in use is.
+        raise _no_uri(settings.name)
+    if type_ == "rest":
+        from tablewright.core.iceberg.catalogs.rest.catalog import RestCatalog
+
+        return RestCatalog(settings, storage)
+    storage = storage.with_properties(settings.properties)
+    if type_ == "hive":
+        with needing_extra("hive", "A Hive catalog"):
+            from tablewright.core.iceberg.catalogs.hive.catalog import HiveCatalog
+        return HiveCatalog(settings, storage)
     from tablewright.core.iceberg.catalogs.sql import SqlCatalog
 
-    return SqlCatalog(name, uri, storage or Storage())
+    return SqlCatalog(settings.name, uri, storage, settings.properties)
+
+
+def _type_of(settings: Settings) -> str:
+    uri = settings.first("uri") or ""
+    inferred = (type_ for start, type_ in _TYPE_BY_URI_PREFIX.items() if uri.startswith(start))
+    type_ = (settings.first("type") or next(inferred, "")).lower()
+    if not type_:
+        raise InvalidArgumentError(
+            f"The uri of the catalog '{settings.name}' does not tell its type; "
+            "set the property type to rest, sql, glue or hive."
+        )
+    if type_ not in ("rest", "sql", "jdbc", "glue", "hive"):
+        raise UnsupportedFeatureError(
+            f"The catalog '{settings.name}' is of type {type_}; "
+            "only rest, sql, glue and hive are supported."
+        )
+    return type_
+
+
+def _with_nested_spelt_out(properties: Mapping[str, str]) -> dict[str, str]:
+    """PyIceberg nests `auth` and `ssl`, which a connection's extra delivers as JSON."""
+    flat = dict(properties)
+    for key in flat.keys() & {"auth", "ssl"}:
+        try:
+            flat |= _flattened(json.loads(flat.pop(key)), f"{key}.")
+        except (ValueError, AttributeError):
+            raise InvalidArgumentError(f"The property {key} must be a JSON object.") from None
+    # The environment cannot spell the underscore in `auth.oauth2.client_id`.
+    return {k.replace("_", "-") if k.startswith("auth.") else k: v for k, v in flat.items()}
 
 
 def embedded_catalog_path() -> Path:
@@ -89,7 +132,7 @@ def _flattened(document: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, 
     for key, value in document.items():
         if isinstance(value, dict):
             yield from _flattened(value, f"{prefix}{key.lower()}.")
-        else:
+        elif value is not None:
             yield f"{prefix}{key.lower()}", str(value)
 
 

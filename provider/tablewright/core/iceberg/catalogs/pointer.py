@@ -25,7 +25,11 @@ def serialise(metadata: TableMetadata) -> bytes:
 def commit_by_swap(
     storage: Storage, base: TableMetadata, commit: Commit, swap: Callable[[TableMetadata], bool]
 ) -> TableMetadata:
-    """Write the next metadata file. `swap` says whether it moved the pointer there from `base`."""
+    """Write the next metadata file. `swap` says whether it moved the pointer there from `base`.
+
+    False deletes the file. So where a refusal may answer a repeat of a request that landed,
+    `swap` raises `LostRaceError` instead.
+    """
     numbered = re.match(r"v?(\d+)[-.]", file_name(base.file_location))
     version = int(numbered[1]) + 1 if numbered else 0
     name = f"{version:05}-{uuid.uuid4()}{metadata_suffix(base)}"

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 
 import sqlalchemy as sa
 from sqlalchemy.exc import IntegrityError, SQLAlchemyError
@@ -12,16 +10,16 @@ from sqlalchemy.exc import IntegrityError, SQLAlchemyError
 from tablewright.core.errors import (
     CommitUnknownError,
     InvalidArgumentError,
-    StorageError,
     TableNotFoundError,
     did_you_mean,
 )
+from tablewright.core.iceberg.catalogs.catalog import dotted_names
+from tablewright.core.iceberg.catalogs.database import Database
 from tablewright.core.iceberg.catalogs.pointer import commit_by_swap
+from tablewright.core.iceberg.catalogs.settings import Settings
 from tablewright.core.iceberg.metadata import TableMetadata, read_metadata
 from tablewright.core.iceberg.updates import Commit
 from tablewright.core.storage.files import Storage
-
-_SQLITE_LOCK_SECONDS = 20
 
 # The first layout. The second adds `iceberg_type`, and Java and PyIceberg accept either.
 _LAYOUT = sa.MetaData()
@@ -47,23 +45,20 @@ sa.Table(
 class SqlCatalog:
     """One database holds any number of catalogs, told apart by `name`."""
 
-    def __init__(self, name: str, uri: str, storage: Storage) -> None:
+    def __init__(
+        self, name: str, uri: str, storage: Storage, properties: Mapping[str, str] | None = None
+    ) -> None:
         self.name = name
         self._storage = storage
-        try:
-            self._url = sa.make_url(uri)
-            self._is_sqlite = self._url.get_backend_name() == "sqlite"
-            self._engine = sa.create_engine(
-                self._url,
-                # A pooled connection would go stale during a long rewrite.
-                poolclass=sa.NullPool,
-                connect_args={"timeout": _SQLITE_LOCK_SECONDS} if self._is_sqlite else {},
-            )
-        except (SQLAlchemyError, ValueError):
-            raise InvalidArgumentError(
-                f"The uri of the catalog '{name}' is not a database URL "
-                "such as sqlite:////path/catalog.db."
-            ) from None
+        self._database = Database(uri, Settings(name, properties or {}))
+
+    def list(self, namespace: str = "") -> Sequence[str]:
+        rows = self._select(_TABLES.c.catalog_name == self.name)
+        return dotted_names(
+            (*row["table_namespace"].split("."), row["table_name"])
+            for row in rows
+            if not namespace or f"{row['table_namespace']}.".startswith(f"{namespace}.")
+        )
 
     def storage(self, table: str) -> Storage:
         return self._storage
@@ -87,20 +82,21 @@ class SqlCatalog:
                     previous_metadata_location=base.file_location,
                 )
             )
-            with self._connection() as connection:
-                swapped = connection.execute(statement).rowcount == 1
+            with self._database.connect(committing=True) as connection:
+                if connection.execute(statement).rowcount != 1:
+                    return False
                 try:
                     connection.commit()
                 except SQLAlchemyError as error:
-                    raise CommitUnknownError(self._failure(error)) from error
-            return swapped
+                    raise CommitUnknownError(self._database.failure(error)) from None
+            return True
 
         return commit_by_swap(self._storage, base, commit, swap)
 
     def register(self, table: str, metadata_location: str) -> None:
         """Add a table, and the catalog's own tables if the database is new."""
         namespace, _, name = table.rpartition(".")
-        with self._connection() as connection:
+        with self._database.connect() as connection:
             _LAYOUT.create_all(connection)
             try:
                 connection.execute(
@@ -118,12 +114,11 @@ class SqlCatalog:
             _TABLES.c.table_name == name,
         )
 
-    def _select(self, condition: sa.ColumnElement[bool]) -> list[sa.RowMapping]:
+    def _select(self, condition: sa.ColumnElement[bool]) -> Sequence[sa.RowMapping]:
         """The rows that are tables, not views."""
-        # Connecting to a mistyped SQLite path would create an empty database there.
-        if self._is_sqlite and not os.path.exists(self._url.database or ""):
+        if self._database.is_missing_file():
             return []
-        with self._connection() as connection:
+        with self._database.connect() as connection:
             if not sa.inspect(connection).has_table(_TABLES.name):
                 return []
             query = sa.select(sa.text("*")).select_from(_TABLES).where(condition)
@@ -141,17 +136,5 @@ class SqlCatalog:
         elif tables:
             hint = did_you_mean(table, (name for catalog, name in tables if catalog == self.name))
         else:
-            hint = f", whose database {self._url.database} is missing or has no tables"
+            hint = f", whose database {self._database.name} is missing or has no tables"
         return TableNotFoundError(f"There is no such table in the catalog '{self.name}'{hint}.")
-
-    @contextmanager
-    def _connection(self) -> Iterator[sa.Connection]:
-        try:
-            with self._engine.connect() as connection:
-                yield connection
-        except SQLAlchemyError as error:
-            raise StorageError(self._failure(error)) from error
-
-    def _failure(self, error: SQLAlchemyError) -> str:
-        cause = str(getattr(error, "orig", None) or error).strip().splitlines()[0]
-        return f"The database of the catalog '{self.name}' failed: {cause}."

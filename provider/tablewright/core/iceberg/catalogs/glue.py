@@ -1,0 +1,228 @@
+"""The AWS Glue Data Catalog, whose version ids make an update a compare-and-swap."""
+
+from __future__ import annotations
+
+import random
+import time
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+from botocore.config import Config
+from botocore.exceptions import (
+    BotoCoreError,
+    ClientError,
+    ConnectTimeoutError,
+    EndpointConnectionError,
+    NoCredentialsError,
+    NoRegionError,
+    ParamValidationError,
+)
+
+from tablewright.core.errors import (
+    CommitUnknownError,
+    InvalidArgumentError,
+    RefusedError,
+    StorageError,
+)
+from tablewright.core.iceberg.catalogs import metastores
+from tablewright.core.iceberg.catalogs.aws import aws_session
+from tablewright.core.iceberg.catalogs.catalog import dotted_names
+from tablewright.core.iceberg.catalogs.pointer import commit_by_swap
+from tablewright.core.iceberg.catalogs.settings import Settings
+from tablewright.core.iceberg.metadata import Json, TableMetadata, read_metadata
+from tablewright.core.iceberg.updates import Commit, LostRaceError
+from tablewright.core.storage.files import Storage
+
+_NEVER_SENT = (
+    ConnectTimeoutError,
+    EndpointConnectionError,
+    NoCredentialsError,
+    ParamValidationError,
+)
+_TIMED_OUT = ("OperationTimeoutException", "RequestTimeout", "RequestTimeoutException")
+_READ_RETRY_SECONDS = (0.2, 0.5, 1, 2, 4)
+_LONGEST_COMMENT = 255
+_SPELLINGS = {"timestamp_ns": "timestamp_nano", "timestamptz_ns": "timestamp_nano"}
+
+
+class GlueCatalog:
+    def __init__(self, settings: Settings, storage: Storage) -> None:
+        self._settings = settings
+        self._storage = storage
+        self._skip_archive = settings.flag("glue.skip-archive", default=True)
+        self._account = {"CatalogId": id_} if (id_ := settings.first("glue.id")) else {}
+        self._session = aws_session(settings, "glue")
+        self._reader = self._client(settings.read_timeout)
+
+    def list(self, namespace: str = "") -> Sequence[str]:
+        databases = (
+            [namespace.lower()]
+            if namespace
+            else [database["Name"] for database in self._pages("get_databases", "DatabaseList")]
+        )
+        return dotted_names(
+            (database, table["Name"])
+            for database in databases
+            for table in self._pages("get_tables", "TableList", DatabaseName=database)
+            if metastores.is_iceberg(table.get("Parameters", {}))
+        )
+
+    def load(self, table: str) -> TableMetadata:
+        parameters = self._entry(table).get("Parameters", {})
+        return read_metadata(self._storage, metastores.metadata_location(parameters))
+
+    def storage(self, table: str) -> Storage:
+        return self._storage
+
+    def check_committable(self, table: str) -> None:
+        _version_of(self._entry(table))
+
+    def commit(self, table: str, base: TableMetadata, commit: Commit) -> TableMetadata:
+        def swap(updated: TableMetadata) -> bool:
+            entry = self._entry(table)
+            if metastores.metadata_location(entry.get("Parameters", {})) != base.file_location:
+                return False
+            self._update(table, entry, updated)
+            return True
+
+        return commit_by_swap(self._storage, base, commit, swap)
+
+    def _update(self, table: str, entry: Json, updated: TableMetadata) -> None:
+        # The update replaces the entry, so it repeats whatever Glue accepts of it.
+        accepted = self._writer.meta.service_model.shape_for("TableInput").members
+        table_input = {key: value for key, value in entry.items() if key in accepted}
+        try:
+            self._writer.update_table(
+                **self._account,
+                DatabaseName=metastores.split_name(table)[0],
+                TableInput=table_input | _describing(updated, entry),
+                VersionId=_version_of(entry),
+                SkipArchive=self._skip_archive,
+            )
+        except _NEVER_SENT as error:
+            raise StorageError(self._failure(error)) from None
+        except BotoCoreError as error:
+            raise CommitUnknownError(self._failure(error)) from None
+        except ClientError as error:
+            code, status = _code_and_status(error)
+            if code == "ConcurrentModificationException":
+                raise LostRaceError("Another writer committed first.") from None
+            if code == "EntityNotFoundException":
+                raise metastores.no_such_table(self._settings.name) from None
+            if 400 <= status < 500 and status not in (408, 499) and code not in _TIMED_OUT:
+                raise StorageError(self._failure(error)) from None
+            raise CommitUnknownError(self._failure(error)) from None
+
+    def _entry(self, table: str) -> Json:
+        database, name = metastores.split_name(table)
+        entry: Json | None = self._read("get_table", DatabaseName=database, Name=name).get("Table")
+        if entry is None:
+            raise metastores.no_such_table(self._settings.name)
+        return entry
+
+    def _pages(self, operation: str, key: str, **arguments: str) -> Iterator[Json]:
+        while True:
+            page = self._read(operation, **arguments)
+            yield from page.get(key, ())
+            if not page.get("NextToken"):
+                return
+            arguments["NextToken"] = page["NextToken"]
+
+    def _read(self, operation: str, **arguments: str) -> Json:
+        """Empty if the database or the table does not exist."""
+        waits = [*_READ_RETRY_SECONDS]
+        while True:
+            try:
+                return dict(getattr(self._reader, operation)(**self._account, **arguments))
+            except BotoCoreError as error:
+                raise StorageError(self._failure(error)) from None
+            except ClientError as error:
+                code, status = _code_and_status(error)
+                if code == "EntityNotFoundException":
+                    return {}
+                if not waits or not (status == 429 or status >= 500 or "Throttl" in code):
+                    raise StorageError(self._failure(error)) from None
+            time.sleep(waits.pop(0) * random.uniform(0.5, 1.5))
+
+    @cached_property
+    def _writer(self) -> Any:
+        return self._client(self._settings.commit_timeout)
+
+    def _client(self, timeout: float) -> Any:
+        config = Config(
+            connect_timeout=self._settings.connect_timeout,
+            read_timeout=timeout,
+            # The SDK would send an update again, and report its own first try as a conflict.
+            retries={"total_max_attempts": 1, "mode": "standard"},
+        )
+        try:
+            return self._session.create_client(
+                "glue", endpoint_url=self._settings.first("glue.endpoint"), config=config
+            )
+        except NoRegionError:
+            raise InvalidArgumentError(
+                f"The Glue catalog '{self._settings.name}' has no region; set glue.region."
+            ) from None
+        except (BotoCoreError, ValueError) as error:
+            raise InvalidArgumentError(self._failure(error)) from None
+
+    def _failure(self, error: Exception) -> str:
+        return f"The Glue catalog '{self._settings.name}' failed: {self._settings.quote(error)}."
+
+
+def _code_and_status(error: Any) -> tuple[str, int]:
+    code = error.response.get("Error", {}).get("Code") or ""
+    return code, error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
+
+
+def _version_of(entry: Json) -> str:
+    if not entry.get("VersionId"):
+        raise RefusedError(
+            "Glue gave no version id for this table, so a commit could overwrite another writer's."
+        )
+    return str(entry["VersionId"])
+
+
+def _describing(metadata: TableMetadata, entry: Json) -> dict[str, Any]:
+    descriptor = entry.get("StorageDescriptor", {})
+    described = {
+        "Parameters": {
+            **entry["Parameters"],
+            metastores.METADATA_LOCATION: metadata.file_location,
+            metastores.PREVIOUS_METADATA_LOCATION: entry["Parameters"]["metadata_location"],
+        },
+        "StorageDescriptor": {
+            **descriptor,
+            "Location": metadata.location,
+            "Columns": _columns(metadata, descriptor.get("Columns", ())),
+        },
+    }
+    comment = metadata.properties.get("comment")
+    return {**described, "Description": comment[:2048]} if comment else described
+
+
+def _columns(metadata: TableMetadata, existing: Sequence[Json]) -> list[Json]:
+    """As in Java, former columns follow the current ones, for grants on time travel to name."""
+    before = {column["Name"].lower(): column for column in reversed(existing)}
+    columns: dict[str, Json] = {}
+    for schema in (metadata.schema, *metadata.schemas.values()):
+        is_current = schema is metadata.schema
+        for field in schema.fields:
+            old = before.get(field.name.lower(), {})
+            # Glue refuses the whole update over a comment that is long or has several lines.
+            comment = " ".join((field.doc or "").split())[:_LONGEST_COMMENT] or old.get("Comment")
+            column = {
+                "Name": field.name,
+                "Type": metastores.column_type(field.type, _SPELLINGS),
+                "Parameters": {
+                    **old.get("Parameters", {}),
+                    "iceberg.field.id": str(field.id),
+                    "iceberg.field.optional": str(not field.required).lower(),
+                    "iceberg.field.current": str(is_current).lower(),
+                },
+            }
+            columns.setdefault(
+                field.name.lower(), column | ({"Comment": comment} if comment else {})
+            )
+    return [*columns.values()]

@@ -1,0 +1,1 @@
+"""The Hive Metastore as an Iceberg catalog."""

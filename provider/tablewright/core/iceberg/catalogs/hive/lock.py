@@ -1,0 +1,94 @@
+"""The exclusive table lock that Java's Hive catalog holds while it commits."""
+
+from __future__ import annotations
+
+import logging
+import socket
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from tablewright.core.errors import CommitConflictError, StorageError
+from tablewright.core.iceberg.catalogs.hive.metastore import Metastore, NoReplyError
+from tablewright.core.iceberg.catalogs.hive.structs import (
+    Struct,
+    elements,
+    i32,
+    i64,
+    struct,
+    struct_list,
+    text,
+)
+
+log = logging.getLogger(__name__)
+
+_EXCLUSIVE, _TABLE_LEVEL, _OPERATION_UNSET = 3, 2, 5
+_ACQUIRED, _WAITING = 1, 2
+_LOCK_ID, _STATE, _AGENT = 1, 2, 13
+
+
+@contextmanager
+def table_lock(
+    metastore: Metastore, database: str, table: str, timeout: float
+) -> Iterator[Callable[[], object]]:
+    """Yields a heartbeat, which raises if the metastore has taken the lock away."""
+    agent = f"Tablewright-{uuid.uuid4()}"
+    component = {
+        1: i32(_EXCLUSIVE),
+        2: i32(_TABLE_LEVEL),
+        3: text(database),
+        4: text(table),
+        6: i32(_OPERATION_UNSET),
+    }
+    request = {
+        1: struct_list([component]),
+        3: text("tablewright"),
+        4: text(socket.gethostname()),
+        5: text(agent),
+    }
+    lock_id = None
+    try:
+        reply = _ask(metastore, "lock", request)
+        lock_id = reply[_LOCK_ID].content
+        _wait(metastore, reply, timeout)
+        yield lambda: metastore.call("heartbeat", struct({1: i64(lock_id), 2: i64(0)}))
+    finally:
+        try:
+            # A lock whose reply was lost would block every writer, and only its agent names it.
+            for held in _find(metastore, database, table, agent) if lock_id is None else [lock_id]:
+                _unlock(metastore, held)
+        except StorageError as error:
+            log.warning("A lock on %s.%s may remain until it expires. %s", database, table, error)
+
+
+def _wait(metastore: Metastore, reply: Struct, timeout: float) -> None:
+    deadline = time.monotonic() + timeout
+    pause = 0.05
+    while reply[_STATE].content != _ACQUIRED:
+        if reply[_STATE].content != _WAITING or time.monotonic() > deadline:
+            raise CommitConflictError(
+                "Another writer holds the table's lock in the metastore; run again, "
+                "or look for an abandoned lock with SHOW LOCKS in Hive."
+            )
+        time.sleep(pause)
+        pause = min(pause * 1.5, 2)
+        reply = _ask(metastore, "check_lock", {1: reply[_LOCK_ID]})
+
+
+def _unlock(metastore: Metastore, lock_id: int) -> None:
+    request = struct({1: i64(lock_id)})
+    try:
+        metastore.call("unlock", request)
+    except NoReplyError:
+        metastore.call("unlock", request)
+
+
+def _find(metastore: Metastore, database: str, table: str, agent: str) -> list[int]:
+    locks = elements(_ask(metastore, "show_locks", {1: text(database), 2: text(table)}).get(1))
+    return [lock[_LOCK_ID].content for lock in locks if lock.get(_AGENT) == text(agent)]
+
+
+def _ask(metastore: Metastore, method: str, request: Struct) -> Struct:
+    reply = metastore.call(method, struct(request))
+    return reply.content if reply else {}

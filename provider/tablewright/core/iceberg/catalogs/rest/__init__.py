@@ -1,0 +1,1 @@
+"""The Iceberg REST catalog protocol: https://iceberg.apache.org/rest-catalog-spec/."""

@@ -1,0 +1,232 @@
+"""Tables behind a REST catalog, which checks a commit's requirements and applies it itself."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import quote, unquote
+
+from tablewright.core.errors import (
+    CommitUnknownError,
+    InvalidArgumentError,
+    RefusedError,
+    StorageError,
+    TableNotFoundError,
+    TablewrightError,
+    UnsupportedFeatureError,
+)
+from tablewright.core.iceberg.catalogs.catalog import dotted_names
+from tablewright.core.iceberg.catalogs.rest.client import Client, StatusError
+from tablewright.core.iceberg.catalogs.rest.credentials import (
+    VendedCredentials,
+    as_properties,
+    without_credentials,
+)
+from tablewright.core.iceberg.catalogs.rest.transport import NoReplyError
+from tablewright.core.iceberg.catalogs.settings import Settings
+from tablewright.core.iceberg.metadata import Json, TableMetadata
+from tablewright.core.iceberg.updates import Commit, LostRaceError
+from tablewright.core.quantities import parse_positive_count
+from tablewright.core.storage.files import Storage
+
+_TABLE_ROUTE = "/v1/{prefix}/namespaces/{namespace}/tables/{table}"
+_SIGNER_KEYS = ("s3.remote-signing-enabled", "s3.signer")
+# A gateway gives these when it tires of waiting, whatever becomes of the request.
+_GAVE_UP = (408, 499)
+
+
+@dataclass(frozen=True, repr=False)
+class _Access:
+    """What the last load of a table said about reaching it."""
+
+    table_uuid: str | None
+    storage: Storage
+    token: str | None
+
+
+class RestCatalog:
+    def __init__(self, settings: Settings, storage: Storage) -> None:
+        self._storage = storage
+        self._own = settings
+        self._client = Client(settings)
+        config = self._fetch_config()
+        defaults, overrides = (as_properties(config.get(key)) for key in ("defaults", "overrides"))
+        properties = {**defaults, **settings.properties, **overrides}
+        self._settings = Settings(settings.name, properties)
+        if _connection_properties(self._settings) != _connection_properties(settings):
+            self._client = Client(self._settings)
+        self._endpoints = config.get("endpoints") or ()
+        self._separator = unquote(properties.get("namespace-separator") or "%1F")
+        self._prefix = f"{prefix}/" if (prefix := properties.get("prefix", "").strip("/")) else ""
+        self._access: dict[str, _Access] = {}
+
+    def list(self, namespace: str = "") -> Sequence[str]:
+        return dotted_names(self._identifiers(tuple(namespace.split(".")) if namespace else ()))
+
+    def load(self, table: str) -> TableMetadata:
+        reply = self._load(table, snapshots="all")
+        metadata = self._metadata(reply)
+        config = as_properties(reply.get("config"))
+        known = self._access.get(table)
+        if known and known.table_uuid == metadata.uuid:
+            storage = known.storage
+        else:
+            storage = self._open_storage(table, metadata, reply)
+        self._settings.hide([config.get("token", "")])
+        self._access[table] = _Access(metadata.uuid, storage, config.get("token"))
+        return metadata
+
+    def storage(self, table: str) -> Storage:
+        if table not in self._access:
+            self.load(table)
+        return self._access[table].storage
+
+    def check_committable(self, table: str) -> None:
+        if self._endpoints and f"POST {_TABLE_ROUTE}" not in self._endpoints:
+            raise UnsupportedFeatureError(
+                f"The catalog '{self._settings.name}' is read-only: it offers no way to commit."
+            )
+
+    def commit(self, table: str, base: TableMetadata, commit: Commit) -> TableMetadata:
+        *namespace, name = table.split(".")
+        body = {
+            "identifier": {"namespace": namespace, "name": name},
+            "requirements": commit.requirements,
+            "updates": commit.updates,
+        }
+        token = access.token if (access := self._access.get(table)) else None
+        request = self._client.commit_request(self._table_path(table), body, token)
+        try:
+            reply = self._client.send_commit(request)
+        except NoReplyError as error:
+            raise CommitUnknownError(str(error)) from None
+        except StatusError as error:
+            raise self._outcome(table, base, error) from None
+        try:
+            return self._metadata(reply)
+        except TablewrightError as error:
+            raise CommitUnknownError(str(error)) from None
+
+    def _outcome(self, table: str, base: TableMetadata, error: StatusError) -> TablewrightError:
+        rejected = 400 <= error.status < 500 and error.status not in _GAVE_UP
+        if not rejected or "CommitStateUnknown" in error.error_type:
+            return CommitUnknownError(str(error))
+        if error.status == 409:
+            return LostRaceError(str(error))
+        if error.status == 404:
+            return TableNotFoundError(str(error))
+        if error.status not in (400, 422):
+            return StorageError(str(error))
+        # Older servers call it a bad request when another branch took our sequence number.
+        with suppress(TablewrightError):
+            if self.load(table).file_location != base.file_location:
+                return LostRaceError(str(error))
+        return RefusedError(f"The commit was rejected. {error}")
+
+    def _fetch_config(self) -> Json:
+        warehouse = self._own.first("warehouse")
+        try:
+            return self._client.get("config", {"warehouse": warehouse} if warehouse else None)
+        except StatusError as error:
+            if error.status not in (400, 404):
+                raise
+            raise InvalidArgumentError(
+                f"{error} Check its warehouse, and that its uri ends before /v1."
+            ) from None
+
+    def _load(self, table: str, *, snapshots: str) -> Json:
+        try:
+            return self._client.get(self._table_path(table), {"snapshots": snapshots})
+        except StatusError as error:
+            if error.status != 404:
+                raise
+            raise TableNotFoundError(
+                f"There is no such table in the catalog '{self._settings.name}'."
+            ) from None
+
+    def _metadata(self, reply: Json) -> TableMetadata:
+        if not reply.get("metadata") or not reply.get("metadata-location"):
+            raise StorageError(f"The catalog '{self._settings.name}' sent no table metadata.")
+        return TableMetadata(reply["metadata"], reply["metadata-location"])
+
+    def _open_storage(self, table: str, metadata: TableMetadata, reply: Json) -> Storage:
+        has_credentials_route = (
+            bool(reply.get("storage-credentials"))
+            and f"GET {_TABLE_ROUTE}/credentials" in self._endpoints
+        )
+
+        def fetch_credentials() -> Json:
+            if has_credentials_route:
+                return self._client.get(f"{self._table_path(table)}/credentials")
+            return self._load(table, snapshots="refs")
+
+        config = without_credentials(as_properties(reply.get("config")))
+        settings = Settings(self._settings.name, {**self._settings.properties, **config})
+        if (settings.first("scan-planning-mode") or "").lower() == "server":
+            raise UnsupportedFeatureError(
+                "The catalog requires server-side scan planning for this table, "
+                "and maintenance must read its manifests directly."
+            )
+        vended = VendedCredentials(reply, fetch_credentials)
+        signs = settings.flag("s3.remote-signing-enabled") or settings.first("s3.signer")
+        if (signs or reply.get("remote-signing-config")) and metadata.location.startswith("s3"):
+            self._refuse_remote_signing(has_vended=bool(vended(metadata.location)))
+        properties = {k: v for k, v in settings.properties.items() if k not in _SIGNER_KEYS}
+        return self._storage.with_properties(properties, vended=vended or None)
+
+    def _refuse_remote_signing(self, *, has_vended: bool) -> None:
+        has_keys = has_vended or self._own.first("s3.access-key-id", "client.access-key-id")
+        if not has_keys and self._own.flag("s3.remote-signing-enabled", default=True):
+            raise UnsupportedFeatureError(
+                "The catalog offers remote signing for this table, which is not supported; have it "
+                "vend credentials, or set s3.remote-signing-enabled=false to use your own."
+            )
+
+    def _identifiers(self, namespace: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
+        if namespace:
+            path = f"{self._namespace_path(namespace)}/tables"
+            for identifier in self._pages(path, "identifiers", absent=(404,)):
+                yield (*namespace, identifier["name"])
+        # A catalog without nested namespaces may refuse `parent`, or ignore it.
+        parent = {"parent": self._separator.join(namespace)} if namespace else {}
+        absent = (400, 404, 406, 501) if namespace else ()
+        for child in self._pages(f"{self._prefix}namespaces", "namespaces", absent, **parent):
+            if len(child) > len(namespace) and tuple(child[: len(namespace)]) == namespace:
+                yield from self._identifiers(tuple(child))
+
+    def _pages(self, path: str, key: str, absent: Sequence[int], **query: str) -> Iterator[Any]:
+        """A server may send everything at once. One of the `absent` statuses means nothing."""
+        if size := self._settings.parsed("rest-page-size", parse_positive_count, 0):
+            query |= {"pageSize": str(size), "pageToken": ""}
+        tokens: set[str] = set()
+        while True:
+            try:
+                page = self._client.get(path, query)
+            except StatusError as error:
+                if error.status in absent and not tokens:
+                    return
+                raise
+            yield from page.get(key) or ()
+            if not (token := page.get("next-page-token")):
+                return
+            if token in tokens:
+                raise StorageError(f"The catalog '{self._settings.name}' repeats a page for ever.")
+            tokens.add(token)
+            query["pageToken"] = token
+
+    def _namespace_path(self, namespace: Sequence[str]) -> str:
+        return f"{self._prefix}namespaces/{quote(self._separator.join(namespace), safe='')}"
+
+    def _table_path(self, table: str) -> str:
+        *namespace, name = table.split(".")
+        if not namespace or not all((*namespace, name)):
+            raise InvalidArgumentError("A table's name must be like namespace.table.")
+        return f"{self._namespace_path(namespace)}/tables/{quote(name, safe='')}"
+
+
+def _connection_properties(settings: Settings) -> dict[str, str]:
+    """Those that a new client, and so a new token, is worth making for."""
+    starts = ("uri", "header.", "token", "credential", "oauth2-", "scope", "rest.", "request-")
+    return {key: value for key, value in settings.properties.items() if key.startswith(starts)}

@@ -1,0 +1,102 @@
+"""Authenticated requests to the routes under `/v1`, and what their statuses mean."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import httpx
+
+from tablewright.core.errors import StorageError
+from tablewright.core.iceberg.catalogs.extras import needing_extra
+from tablewright.core.iceberg.catalogs.rest.authorization import (
+    Authorization,
+    custom_headers,
+    header_value,
+)
+from tablewright.core.iceberg.catalogs.rest.transport import Transport, json_object, parse_url
+from tablewright.core.iceberg.catalogs.settings import Settings
+from tablewright.core.iceberg.metadata import Json
+
+_UNAUTHENTICATED = (401, 419)
+_HEADERS = {
+    "Accept": "application/json",
+    "Accept-Encoding": "gzip",
+    "Cache-Control": "no-cache",
+    "User-Agent": "Tablewright",
+    "X-Iceberg-Access-Delegation": "vended-credentials",
+}
+
+
+class StatusError(StorageError):
+    """The server answered, and not with what was asked for."""
+
+    def __init__(self, message: str, status: int, error_type: str) -> None:
+        super().__init__(message)
+        self.status = status
+        self.error_type = error_type
+
+
+class Client:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._root = f"{str(parse_url(settings, 'uri', settings.properties['uri'])).rstrip('/')}/v1"
+        self._headers = {k: v for k, v in (_HEADERS | custom_headers(settings)).items() if v}
+        self._transport = Transport(settings)
+        self._authorization = Authorization(settings, self._transport, f"{self._root}/oauth/tokens")
+        self._signer = None
+        if settings.flag("rest.sigv4-enabled") or settings.first("rest.auth.type") == "sigv4":
+            with needing_extra("glue", "Signing requests with SigV4"):
+                from tablewright.core.iceberg.catalogs.rest.sigv4 import Signer
+            self._signer = Signer(settings)
+
+    def get(self, path: str, query: Mapping[str, str] | None = None) -> dict[str, Any]:
+        # A signature covers the query as AWS spells it, in which a space is never `+`.
+        target = f"{path}?{urlencode(query, quote_via=quote)}" if query else path
+        response = self._transport.send_safe(lambda: self._request("GET", target))
+        if response.status_code in _UNAUTHENTICATED and self._authorization.expire():
+            response = self._transport.send_safe(lambda: self._request("GET", target))
+        return self._body(response)
+
+    def commit_request(self, path: str, body: Json, token: str | None) -> httpx.Request:
+        """Apart from sending it, since a failure to get a token says nothing of the commit."""
+        return self._request("POST", path, body, token)
+
+    def send_commit(self, request: httpx.Request) -> dict[str, Any]:
+        response = self._transport.send_once(request, self._settings.commit_timeout)
+        if response.status_code in _UNAUTHENTICATED:
+            self._authorization.expire()
+        return self._body(response)
+
+    def _request(
+        self, method: str, target: str, body: Json | None = None, token: str | None = None
+    ) -> httpx.Request:
+        headers = dict(self._headers)
+        if authorization := f"Bearer {token}" if token else self._authorization.header():
+            headers["Authorization"] = header_value("catalog's token", authorization)
+        url = parse_url(self._settings, "uri", f"{self._root}/{target}")
+        request = httpx.Request(method, url, headers=headers, json=body)
+        if self._signer:
+            self._signer.sign(request)
+        return request
+
+    def _body(self, response: httpx.Response) -> dict[str, Any]:
+        body = json_object(response)
+        if response.is_success and body is not None:
+            return body
+        if response.status_code in _UNAUTHENTICATED:
+            remedy = "; its token or credential is missing, wrong or expired"
+        elif response.status_code == 403:
+            remedy = "; check the permissions of its credentials"
+        elif response.status_code < 400:
+            remedy = " and no JSON; check its uri"
+        else:
+            remedy = ""
+        error = (body or {}).get("error")
+        raise StatusError(
+            f"The catalog '{self._settings.name}' answered "
+            f"{self._transport.describe(response)}{remedy}.",
+            response.status_code,
+            str(error.get("type")) if isinstance(error, dict) else "",
+        )
