@@ -99,7 +99,11 @@ def test_tombstones_age_by_their_timestamp_and_untracked_files_by_their_own(
     assert planned == {f"{root}/expired", f"{root}/abandoned"}
 
 
-def test_a_longer_retention_holds_for_tombstones_that_the_checkpoint_dropped(root):
+@pytest.mark.parametrize("block_size", [7, 2**20])
+def test_a_longer_retention_holds_for_tombstones_that_the_checkpoint_dropped(
+    root, monkeypatch, block_size
+):
+    monkeypatch.setattr("tablewright.core.delta.recent_commits.BLOCK_SIZE", block_size)
     create(root, "a", "b")
     commit(root, removed("a", 10), removed("b", 25))
     checkpoint(root)

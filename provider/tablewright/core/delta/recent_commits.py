@@ -9,6 +9,7 @@ import msgspec
 
 from tablewright.core.cleanup.guards import is_older
 from tablewright.core.delta.actions import DeletionVector
+from tablewright.core.delta.json_actions import BLOCK_SIZE
 from tablewright.core.delta.table import DeltaTable
 from tablewright.core.errors import CorruptTableError
 from tablewright.core.rewrite.threads import map_ahead, thread_pool
@@ -80,9 +81,13 @@ def _read(storage: Storage, commit: StoredFile, cutoff_ms: int) -> _Commit:
 
 
 def _lines(storage: Storage, commit: StoredFile) -> Iterator[_Line]:
-    with storage.open_input(commit.location) as stream:
+    """All but the adds, read in blocks since one commit may be very large."""
+    unfinished = b""
+    for start in range(0, commit.size, BLOCK_SIZE):
+        lines = (unfinished + storage.read(commit.location, start, BLOCK_SIZE)).split(b"\n")
+        unfinished = lines.pop() if start + BLOCK_SIZE < commit.size else b""
         try:
-            for line in stream:
+            for line in lines:
                 if line.strip() and not line.startswith(b'{"add":{'):
                     yield _DECODER.decode(line)
         except (msgspec.DecodeError, UnicodeError) as error:
