@@ -44,8 +44,3 @@ def test_the_default_catalog_type_is_rest_and_its_refusal_holds_no_secret(define
     with pytest.raises(UnsupportedFeatureError, match="of type rest") as refusal:
         TableHook(iceberg_conn_id="lake").open_table("shop.events")
     assert "s3cret" not in str(refusal.value)
-
-
-def test_a_storage_connection_is_refused_by_name(shop):
-    with pytest.raises(UnsupportedFeatureError, match="orders: storage_conn_id is not supported"):
-        TableHook(storage_conn_id="aws_default").open_table(shop.orders)

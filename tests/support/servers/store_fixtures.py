@@ -10,6 +10,7 @@ import pytest
 
 from tests.support.servers.processes import HOST, free_port, serving
 from tests.support.servers.programs import conda_program, npm_program
+from tests.support.servers.store_proxy import store_proxy
 
 BUCKET = "lake"
 REGION = "us-east-1"
@@ -128,6 +129,22 @@ def gcs_emulator(tmp_path_factory):
     endpoint, token = f"http://{HOST}:{port}", "a-token-for-tests"
     command = [sys.executable, "-m", "gcp_storage_emulator", "start", "--host", HOST]
     command += ["--port", port, "--in-memory", "--default-bucket", BUCKET, "--quiet"]
-    properties = {"gcs.service.host": endpoint, "gcs.oauth2.token": token, "gcs.project-id": "test"}
+    properties = {
+        "gcs.service.host": endpoint,
+        "gcs.oauth2.token": token,
+        "gcs.project-id": "test",
+        "gcs.oauth2.token-expires-at": "4102444800000",
+    }
     with serving(command, port=port, log=folder / "log", cwd=folder):
         yield StoreServer(endpoint, f"gs://{BUCKET}", "", token, properties, {})
+
+
+@pytest.fixture(params=["minio", "azurite", "gcs_emulator"])
+def store(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def proxied(store):
+    with store_proxy(store) as running:
+        yield running

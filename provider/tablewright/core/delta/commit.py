@@ -91,19 +91,17 @@ def write_commit(table: DeltaTable, parent: Snapshot | None, commit: Commit) -> 
     version = parent.version + 1 if parent else 0
     data = encode_actions([{"commitInfo": _commit_info(table, parent, commit)}, *commit.actions])
     location = commit_location(table.log_folder, version)
+    table.check_committable()
     try:
-        table.storage.create_if_absent(location, data)
+        # The txnId makes the content unique.
+        is_ours = table.storage.claim(location, data)
     except StorageError as error:
-        # Even "it exists" can be the echo of our own write. The txnId makes the content unique.
-        try:
-            found = table.storage.read(location)
-        except StorageError:
-            raise CommitUnknownError(
-                f"Version {version} may or may not have been committed, so its files were kept; "
-                f"it is safe to run again. {error}"
-            ) from error
-        if found != data:
-            raise VersionTakenError(f"Another writer committed version {version} first.") from None
+        raise CommitUnknownError(
+            f"Version {version} may or may not have been committed, so its files were kept; "
+            f"it is safe to run again. {error}"
+        ) from error
+    if not is_ours:
+        raise VersionTakenError(f"Another writer committed version {version} first.")
     return version
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any
@@ -15,9 +15,12 @@ import pyarrow.json
 from tablewright.core.delta.actions import FILE_ACTIONS, TEXT_MAP, Action, members, struct_of
 from tablewright.core.errors import CorruptTableError
 from tablewright.core.quantities import MIB
+from tablewright.core.rewrite.threads import map_ahead, thread_pool
 from tablewright.core.storage.files import Storage
 from tablewright.core.storage.store import StoredFile
 
+_FETCHED_AHEAD = 16
+_FETCHED_AHEAD_SIZE = 2**20
 BLOCK_SIZE = 8 * MIB
 
 _FILE_ACTION_STARTS = (b'{"add":{', b'{"remove":{')
@@ -74,8 +77,8 @@ def blocks_newest_first(storage: Storage, files: Sequence[StoredFile]) -> Iterat
     """Small files are joined and large ones are split. `files` come oldest first."""
     pieces: list[tuple[str, bytes]] = []
     size = 0
-    for file in reversed(files):
-        for data in _read_backwards(storage, file):
+    for file, parts in _read_newest_first(storage, files):
+        for data in parts:
             pieces.append((file.location, data))
             size += len(data)
             if size >= BLOCK_SIZE:
@@ -83,6 +86,20 @@ def blocks_newest_first(storage: Storage, files: Sequence[StoredFile]) -> Iterat
                 pieces, size = [], 0
     if pieces:
         yield Block(tuple(reversed(pieces)))
+
+
+def _read_newest_first(
+    storage: Storage, files: Sequence[StoredFile]
+) -> Iterator[tuple[StoredFile, Iterable[bytes]]]:
+    def read(file: StoredFile) -> tuple[StoredFile, Iterable[bytes]]:
+        parts = _read_backwards(storage, file)
+        return file, list(parts) if file.size <= _FETCHED_AHEAD_SIZE else parts
+
+    if len(files) < 2 or not storage.is_remote(files[0].location):
+        yield from map(read, reversed(files))
+        return
+    with thread_pool(_FETCHED_AHEAD) as pool:
+        yield from map_ahead(pool, read, reversed(files), _FETCHED_AHEAD)
 
 
 def _read_backwards(storage: Storage, file: StoredFile) -> Iterator[bytes]:

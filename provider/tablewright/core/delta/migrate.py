@@ -27,6 +27,7 @@ def migrate_schema(
 ) -> MigrateResult:
     """Retried after others' commits, unless a new schema may have given names new meanings."""
     _refuse_iceberg_only(migration)
+    table.check_committable()
     planned = table.snapshot()
     result, commit = _prepare(table, planned, migration, dry_run)
     if dry_run or commit is None:

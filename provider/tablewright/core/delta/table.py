@@ -46,6 +46,10 @@ class DeltaTable:
     def log_folder(self) -> str:
         return join(self.location, LOG_FOLDER)
 
+    def check_committable(self) -> None:
+        """Operations call this before they plan, so that a dry run is refused as a real one is."""
+        self.storage.check_committable(self.log_folder)
+
     def list_log(self) -> LogListing:
         return list_log(self.storage, self.log_folder)
 

@@ -5,14 +5,25 @@ from __future__ import annotations
 import copy
 import logging
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import BinaryIO, Self
+from functools import partial
+from typing import BinaryIO, Self, cast
 
-from tablewright.core.errors import MissingFileError, StorageError, UnsupportedFeatureError
+from tablewright.core.errors import (
+    InvalidArgumentError,
+    MissingFileError,
+    RefusedError,
+    StorageError,
+    UnsupportedFeatureError,
+)
+from tablewright.core.storage.clouds import CLOUDS, S3, Clients, cloud_of
+from tablewright.core.storage.download import Download
 from tablewright.core.storage.local import LocalStore
 from tablewright.core.storage.locations import join, split_location
+from tablewright.core.storage.object_store import ObjectStore
+from tablewright.core.storage.requests import Requests
 from tablewright.core.storage.settings import PropertySource, StorageSettings
 from tablewright.core.storage.store import DELETE_BATCH_SIZE, Store, StoredFile
 
@@ -32,13 +43,20 @@ class Storage:
         *,
         vended: PropertySource | None = None,
         connection: PropertySource | None = None,
+        allow_s3_commits: bool = False,
+        on_secret: Callable[[str], None] | None = None,
         stores: Mapping[str, Store] | None = None,
     ) -> None:
         """`properties` are PyIceberg's; `vended` overrides them, and `connection` both.
 
+        `on_secret` hears of each credential before its first use.
         `stores` serve further schemes, and are given paths as `authority/path`.
         """
         self._settings = StorageSettings(dict(properties or {}), vended, connection)
+        self._allow_s3_commits = allow_s3_commits
+        self._clients = Clients(on_secret)
+        self._object_stores: dict[tuple[str, str], ObjectStore] = {}
+        self._commit_folders: tuple[str, ...] = ()
         self._local = LocalStore()
         self._stores = dict(stores or {})
 
@@ -48,6 +66,7 @@ class Storage:
         """The storage of a catalog or a table, whose properties override those held here."""
         derived = copy.copy(self)
         derived._settings = self._settings.derive(properties, vended)
+        derived._object_stores = {}
         return derived
 
     def is_remote(self, location: str) -> bool:
@@ -59,15 +78,33 @@ class Storage:
         scheme, authority, path = split_location(location)
         if scheme in self._stores:
             return self._stores[scheme], authority + path
+        if scheme in CLOUDS:
+            return self._object_store(scheme, authority, location), path
         if scheme != "file":
             raise UnsupportedFeatureError(
-                f"{scheme}:// storage is not supported, only local paths: {location}."
+                f"{scheme}:// storage is not supported, only S3, Google Cloud Storage, Azure "
+                f"and local paths: {location}."
             )
         if authority not in ("", "localhost"):
             raise UnsupportedFeatureError(
                 f"{location} names the host '{authority}'; write a local path as file:///path."
             )
         return self._local, path if path.startswith("/") else os.path.join(os.getcwd(), path)
+
+    def check_committable(self, folder: str) -> None:
+        """Refuse unless creating a file in `folder` is a safe way to commit.
+
+        A dry run must write nothing, so the store itself is tried just before the first write.
+        """
+        if cloud_of(folder) is S3 and not self._allow_s3_commits:
+            raise RefusedError(
+                "A commit on S3 without a catalog can be overwritten by Spark's default log store "
+                "and by writers that lock through DynamoDB; set allow_s3_commits=True "
+                "(--allow-s3-commits) if every writer uses conditional puts, or none writes "
+                "meanwhile."
+            )
+        if folder not in self._commit_folders:
+            self._commit_folders += (folder,)
 
     def read(self, location: str, offset: int = 0, length: int | None = None) -> bytes:
         store, path = self.resolve(location)
@@ -79,8 +116,12 @@ class Storage:
     def open_input(self, location: str) -> Iterator[BinaryIO]:
         """A seekable stream, for files too large to read whole."""
         store, path = self.resolve(location)
-        with _translated("read", location):
-            stream = store.filesystem.open(path, "rb")
+        if isinstance(store, ObjectStore):
+            download = Download(location, self.size(location), partial(self.read, location))
+            stream = cast(BinaryIO, download)
+        else:
+            with _translated("read", location):
+                stream = store.filesystem.open(path, "rb")
         with stream:
             yield stream
 
@@ -107,6 +148,7 @@ class Storage:
     @contextmanager
     def open_output(self, location: str) -> Iterator[BinaryIO]:
         """Stream a new, uniquely named file. It is durable once the block ends without error."""
+        self._probe_commit_folders()
         store, path = self.resolve(location)
         with _translated("write", location), store.open_output(path) as output:
             yield output
@@ -128,6 +170,21 @@ class Storage:
     def create_if_absent(self, location: str, data: bytes) -> None:
         with self.open_atomic(location) as output:
             output.write(data)
+
+    def claim(self, location: str, data: bytes) -> bool:
+        """Create a file whose content no other writer makes, and say whether it is ours.
+
+        After a `StorageError` it may be, now or later.
+        """
+        try:
+            self.create_if_absent(location, data)
+        except StorageError as error:
+            # Even "it exists" can be the echo of our own write.
+            try:
+                return self.read(location) == data
+            except StorageError:
+                raise error from None
+        return True
 
     def replace(self, location: str, data: bytes) -> None:
         with self.open_atomic(location, replace=True) as output:
@@ -167,6 +224,23 @@ class Storage:
                 self.delete(location)
             except StorageError as error:
                 log.warning("Left an unused file behind. %s", error)
+
+    def _object_store(self, scheme: str, authority: str, location: str) -> ObjectStore:
+        if not authority:
+            raise InvalidArgumentError(
+                f"{location} names no bucket; write it as {scheme}://bucket/path."
+            )
+        if store := self._object_stores.get((scheme, authority)):
+            return store
+        requests = Requests(scheme, authority, self._settings, self._clients)
+        return self._object_stores.setdefault((scheme, authority), ObjectStore(requests))
+
+    def _probe_commit_folders(self) -> None:
+        for folder in self._commit_folders:
+            store, path = self.resolve(folder)
+            if isinstance(store, ObjectStore):
+                with _translated("write in", folder):
+                    store.require_conditional_create(path)
 
 
 def _delete_batch(

@@ -5,6 +5,9 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
+# For our own files beside a table. The underscore hides it from every engine's cleanup.
+OWN_FOLDER = "_tablewright"
+
 _URI = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]+):(?://([^/]*))?(/.*)?", re.DOTALL)
 
 

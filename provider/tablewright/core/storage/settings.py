@@ -21,8 +21,6 @@ _IDENTITIES = (
     (
         *(f"{prefix}.{name}" for prefix in ("s3", "client") for name in _AWS_IDENTITY),
         "s3.anonymous",
-        "s3.signer",
-        "s3.remote-signing-enabled",
     ),
     ("gcs.oauth2.", "gcs.no-auth"),
     (
@@ -70,3 +68,7 @@ def overlay(lower: Mapping[str, str], upper: Mapping[str, str]) -> dict[str, str
         for prefix in identity
     )
     return {**{k: v for k, v in lower.items() if not k.startswith(replaced)}, **upper}
+
+
+def is_set(properties: Mapping[str, str], flag: str) -> bool:
+    return properties.get(flag, "").lower() in ("true", "t", "yes", "y", "on", "1")

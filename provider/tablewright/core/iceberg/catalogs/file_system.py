@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import re
+from collections.abc import Sequence
 
 from tablewright.core.errors import (
     CommitUnknownError,
@@ -14,7 +15,7 @@ from tablewright.core.errors import (
 from tablewright.core.iceberg.catalogs.pointer import metadata_suffix, serialise
 from tablewright.core.iceberg.metadata import TableMetadata, read_metadata
 from tablewright.core.iceberg.updates import Commit, LostRaceError, apply_commit
-from tablewright.core.storage.files import NameTakenError, Storage
+from tablewright.core.storage.files import Storage
 from tablewright.core.storage.locations import file_name, join
 
 log = logging.getLogger(__name__)
@@ -23,6 +24,8 @@ _SUFFIX = r"(?:\.gz)?\.metadata\.json(?:\.gz)?"
 _OWN_NAME = re.compile(rf"v(\d+){_SUFFIX}")
 # Java stages its next file as `<uuid>.metadata.json`, whose first group may be eight digits.
 _CATALOG_NAME = re.compile(rf"(\d{{5,7}})-.+?{_SUFFIX}")
+
+_Version = tuple[int, str]
 
 
 class FileSystemCatalog:
@@ -33,6 +36,10 @@ class FileSystemCatalog:
 
     def storage(self, table: str) -> Storage:
         return self._storage
+
+    def list(self, namespace: str = "") -> Sequence[str]:
+        """Tables by location have no names."""
+        return ()
 
     def load(self, table: str) -> TableMetadata:
         if _is_metadata_file(table):
@@ -48,6 +55,7 @@ class FileSystemCatalog:
 
     def check_committable(self, table: str) -> None:
         self._newest_version(table)
+        self._storage.check_committable(join(table, "metadata"))
 
     def commit(self, table: str, base: TableMetadata, commit: Commit) -> TableMetadata:
         # Creating the next file is not enough: it may have been written and cleaned up already,
@@ -56,11 +64,11 @@ class FileSystemCatalog:
         if newest != base.file_location:
             raise LostRaceError("Another writer committed first.")
         folder = join(table, "metadata")
+        self._storage.check_committable(folder)
         updated = apply_commit(base, commit, join(folder, f"v{version + 1}{metadata_suffix(base)}"))
         try:
-            self._storage.create_if_absent(updated.file_location, serialise(updated))
-        except NameTakenError:
-            raise LostRaceError("Another writer committed first.") from None
+            if not self._storage.claim(updated.file_location, serialise(updated)):
+                raise LostRaceError("Another writer committed first.")
         except StorageError as error:
             raise CommitUnknownError(str(error)) from error
         try:
@@ -69,7 +77,7 @@ class FileSystemCatalog:
             log.warning("Committed, but left the version hint behind. %s", error)
         return updated
 
-    def _newest_version(self, table: str) -> tuple[int, str]:
+    def _newest_version(self, table: str) -> _Version:
         if _is_metadata_file(table):
             raise RefusedError(
                 "A single metadata file can only be read; name the table or its folder instead."
@@ -84,7 +92,7 @@ class FileSystemCatalog:
             raise TableNotFoundError("There is no Iceberg table at this location any more.")
         return max(own)
 
-    def _versions(self, table: str) -> tuple[list[tuple[int, str]], list[tuple[int, str]]]:
+    def _versions(self, table: str) -> tuple[Sequence[_Version], Sequence[_Version]]:
         """The numbered metadata files in the file-system layout, and those in a catalog's."""
         locations = [file.location for file in self._storage.list(join(table, "metadata"))]
         own, of_catalog = (

@@ -1,0 +1,85 @@
+"""Which cloud serves a scheme, and its clients. An SDK is imported when its first one is made."""
+
+from __future__ import annotations
+
+import importlib
+import threading
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from tablewright.core.errors import (
+    InvalidArgumentError,
+    TablewrightError,
+    UnsupportedFeatureError,
+)
+from tablewright.core.storage.bucket import Bucket, described
+from tablewright.core.storage.locations import split_location
+from tablewright.core.storage.redaction import redacted, secrets_in
+
+_KEPT_CLIENTS = 16
+
+
+class Cloud(NamedTuple):
+    """`extra` also names our module for it, and `prefixes` start its properties."""
+
+    name: str
+    extra: str
+    schemes: tuple[str, ...]
+    prefixes: tuple[str, ...]
+
+    def own(self, properties: Mapping[str, str]) -> dict[str, str]:
+        return {
+            key: str(value)
+            for key, value in properties.items()
+            if key.startswith(self.prefixes) and value not in (None, "")
+        }
+
+
+S3 = Cloud("S3", "s3", ("s3", "s3a", "s3n"), ("s3.", "client."))
+GCS = Cloud("Google Cloud Storage", "gcs", ("gs", "gcs"), ("gcs.",))
+AZURE = Cloud("Azure Storage", "azure", ("abfs", "abfss", "wasb", "wasbs"), ("adls.",))
+CLOUDS = {scheme: cloud for cloud in (S3, GCS, AZURE) for scheme in cloud.schemes}
+
+
+def cloud_of(location: str) -> Cloud | None:
+    return CLOUDS.get(split_location(location).scheme)
+
+
+class Clients:
+    """One for each bucket and set of properties, so renewed credentials get a new one."""
+
+    def __init__(self, on_secret: Callable[[str], None] | None) -> None:
+        self._on_secret = on_secret
+        self._lock = threading.Lock()
+        self._buckets: dict[object, Bucket] = {}
+
+    def bucket(self, cloud: Cloud, authority: str, properties: Mapping[str, str]) -> Bucket:
+        key = (cloud, authority, frozenset(properties.items()))
+        with self._lock:
+            bucket = self._buckets.pop(key, None) or self._connect(cloud, authority, properties)
+            self._buckets[key] = bucket
+            if len(self._buckets) > _KEPT_CLIENTS:
+                del self._buckets[next(iter(self._buckets))]
+        return bucket
+
+    def _connect(self, cloud: Cloud, authority: str, properties: Mapping[str, str]) -> Bucket:
+        if self._on_secret:
+            for secret in secrets_in(properties):
+                self._on_secret(secret)
+        try:
+            module = importlib.import_module(f"{__package__}.{cloud.extra}")
+        except ImportError as error:
+            raise UnsupportedFeatureError(
+                f"{cloud.name} needs {error.name or 'an SDK'}; "
+                f"run pip install 'airflow-provider-tablewright[{cloud.extra}]'."
+            ) from None
+        try:
+            bucket: Bucket = module.connect(authority, properties)
+        except TablewrightError:
+            raise
+        except Exception as error:
+            reason = redacted(described(error), properties).rstrip(".")
+        else:
+            return bucket
+        # Raised out here, so that the SDK's own words are not in the traceback.
+        raise InvalidArgumentError(f"The settings for {cloud.name} cannot be used: {reason}.")
