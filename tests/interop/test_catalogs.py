@@ -1,0 +1,163 @@
+"""What must hold on every catalog, with PyIceberg as the other writer and the reader."""
+
+from contextlib import contextmanager
+from datetime import UTC, datetime
+
+import pytest
+
+from tablewright.core.errors import CommitConflictError, StorageError, TableNotFoundError
+from tablewright.core.iceberg.updates import LostRaceError
+from tests.support.contract import (
+    ICEBERG_SCENARIOS,
+    IcebergSubject,
+    expiry_and_orphan_removal_delete_only_what_is_unused,
+    racing_processes_lose_no_commit,
+)
+from tests.support.servers.gateways import HANG_UP, STAY_SILENT, relay
+from tests.support.servers.scripted_rest import COMMIT
+from tests.support.shop import SCHEMA
+
+# What only the request that commits contains.
+COMMIT_MARKS = {
+    "java_rest": b"POST /v1",
+    "seaweed": b"POST /v1",
+    "postgres": b"COMMIT\0",
+    "hive": b"alter_table",
+    "glue": b"UpdateTable",
+}
+ATOMIC = ("java_rest", "postgres", "hive")
+SWAPPING = ("postgres", "hive", "glue")
+
+
+@pytest.fixture(params=COMMIT_MARKS)
+def kind(request):
+    return request.param
+
+
+@pytest.fixture
+def server(request, kind):
+    return request.getfixturevalue(kind)
+
+
+@contextmanager
+def behind_a_relay(server, kind, fault, **properties):
+    """A subject whose lost reply is a real one."""
+    armed, commits = [], []
+
+    def judge(data):
+        if armed and COMMIT_MARKS[kind] in data:
+            commits.append(data)
+            return fault
+        return None
+
+    @contextmanager
+    def losing_reply():
+        armed.append(True)
+        yield
+        armed.clear()
+        assert len(commits) == 1
+
+    with relay(server.port, judge) as port:
+        properties = server.through(port) | properties
+        yield IcebergSubject(server.theirs, properties, losing_reply=losing_reply)
+
+
+@pytest.mark.parametrize(
+    ("kind", "scenario"),
+    [
+        (kind, scenario)
+        for kind in COMMIT_MARKS
+        for scenario in ICEBERG_SCENARIOS
+        if (kind, scenario) != ("seaweed", expiry_and_orphan_removal_delete_only_what_is_unused)
+    ],
+)
+def test_the_contract(server, kind, scenario):
+    with behind_a_relay(server, kind, HANG_UP) as subject:
+        scenario(subject)
+
+
+def test_expiry_changes_nothing_in_a_table_bucket_that_refuses_its_journal(seaweed):
+    subject = IcebergSubject(seaweed.theirs, seaweed.properties)
+    subject.append(2)
+
+    with pytest.raises(StorageError, match="access was denied"):
+        subject.open().expire_snapshots(older_than=datetime.now(UTC), retain_last=1)
+
+    assert (subject.commits(), subject.read()) == (2, subject.rows)
+
+
+@pytest.mark.parametrize("kind", ["postgres", "hive"])
+def test_a_commit_that_is_never_answered_times_out_and_is_found(server, kind):
+    with behind_a_relay(server, kind, STAY_SILENT, **{"request-timeout": "2s"}) as subject:
+        subject.append(2)
+
+        with subject.losing_reply():
+            subject.open().compact(rewrite_all=True)
+
+    assert (subject.commits(), subject.read()) == (3, subject.rows)
+
+
+@pytest.mark.parametrize("kind", ATOMIC)
+def test_eight_racing_processes_lose_no_commit(server):
+    patient = {"commit.retry.num-retries": "100", "commit.retry.max-wait-ms": "500"}
+    subject = IcebergSubject(server.theirs, server.properties)
+    subject.theirs().transaction().set_properties(patient).commit_transaction()
+
+    racing_processes_lose_no_commit(subject, commits_each=2)
+
+
+@pytest.mark.parametrize("kind", SWAPPING)
+def test_a_stale_commit_loses_and_leaves_no_file(server):
+    subject = IcebergSubject(server.theirs, server.properties)
+    catalog = server.ours()
+    stale = catalog.load(subject.name)
+    subject.append()
+    storage = catalog.storage(subject.name)
+    before = set(storage.list(stale.metadata_folder))
+
+    with pytest.raises(LostRaceError):
+        catalog.commit(subject.name, stale, COMMIT)
+
+    assert set(storage.list(stale.metadata_folder)) == before
+    assert subject.read() == subject.rows
+
+
+@pytest.mark.parametrize("kind", [*ATOMIC, "glue"])
+def test_a_table_that_is_recreated_just_before_the_commit_is_left_alone(server):
+    subject = IcebergSubject(server.theirs, server.properties)
+
+    def recreate():
+        server.theirs.drop_table(subject.name)
+        server.theirs.create_table(subject.name, SCHEMA)
+
+    with (
+        subject.before_next_commit(recreate),
+        pytest.raises(CommitConflictError, match="dropped and created again"),
+    ):
+        subject.open().evolve_partition_spec(["region"])
+
+    assert subject.theirs().spec().is_unpartitioned()
+
+
+def test_a_missing_table_or_namespace_is_not_found(server):
+    namespace = server.new_namespace()
+
+    for name in (f"{namespace}.absent", "absent.absent"):
+        with pytest.raises(TableNotFoundError):
+            server.ours().load(name)
+    assert server.ours().list("absent") == []
+
+
+def test_listing_gives_the_tables_in_and_below_a_namespace(server, kind):
+    top = server.new_namespace()
+    nested = [f"{top}.a", f"{top}.a.b", f"{top}.c"] if kind in ("java_rest", "postgres") else []
+    for namespace in (*nested, f"{top}_2"):
+        server.theirs.create_namespace(namespace)
+    names = sorted([f"{top}.t1", f"{top}.t2", *(f"{namespace}.t" for namespace in nested)])
+    for name in (*names, f"{top}_2.t"):
+        server.theirs.create_table(name, SCHEMA)
+    catalog = server.ours(**{"rest-page-size": "1"})
+
+    assert catalog.list(top) == names
+    assert {*names, f"{top}_2.t"} <= set(catalog.list())
+    assert all(catalog.load(name).uuid for name in names)

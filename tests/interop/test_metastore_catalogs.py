@@ -1,0 +1,247 @@
+"""What PostgreSQL, Glue and the Hive Metastore each keep beside the metadata location."""
+
+import copy
+import json
+from contextlib import contextmanager
+
+import pytest
+import sqlalchemy as sa
+from hive_metastore import ttypes as hive_types
+
+from tablewright.changes import AddColumn, DeleteColumn, RenameColumn
+from tablewright.core.errors import (
+    CommitConflictError,
+    RefusedError,
+    StorageError,
+    TableNotFoundError,
+)
+from tests.support.contract import IcebergSubject
+from tests.support.servers.catalog_fixtures import PASSWORD
+from tests.support.servers.gateways import HANG_UP, Reply, dead_port, forward, http_server, relay
+from tests.support.servers.scripted_rest import COMMIT, shown
+
+NESTED = "struct<at: timestamptz, tags: map<string, list<decimal(9, 2)>>>"
+NESTED_IN_HIVE = "struct<at:timestamp,tags:map<string,array<decimal(9,2)>>>"
+
+
+def subject_on(server, properties=None):
+    namespace = server.new_namespace()
+    return IcebergSubject(server.theirs, properties or server.properties, namespace=namespace)
+
+
+def test_a_wrong_password_is_told_and_not_shown(postgres):
+    uri = postgres.properties["uri"].replace(PASSWORD, "wrong-horse")
+
+    with pytest.raises(StorageError, match="password authentication failed") as raised:
+        postgres.ours(uri=uri).load("db.t")
+
+    assert "wrong-horse" not in shown(raised)
+
+
+def test_a_row_that_stays_locked_ends_the_commit_without_landing_it(postgres):
+    subject = subject_on(postgres)
+    catalog = postgres.ours(**{"request-timeout": "1s"})
+    base = catalog.load(subject.name)
+
+    with postgres.theirs.engine.begin() as other:
+        other.execute(sa.text("SELECT 1 FROM iceberg_tables FOR UPDATE"))
+        with pytest.raises(StorageError):
+            catalog.commit(subject.name, base, COMMIT)
+
+    assert "owner" not in subject.properties()
+
+
+def glue_entry(glue, subject):
+    database, name = subject.name.split(".")
+    return glue.theirs.glue.get_table(DatabaseName=database, Name=name)["Table"]
+
+
+def test_glues_columns_follow_a_migration_and_the_rest_of_the_entry_stays(glue):
+    subject = subject_on(glue)
+    entry = glue_entry(glue, subject)
+    entry["StorageDescriptor"]["Columns"][0]["Comment"] = "written in the console"
+    kept = {key: entry[key] for key in ("Name", "StorageDescriptor", "TableType")}
+    kept |= {"Description": "ours", "Parameters": {**entry["Parameters"], "team": "data"}}
+    glue.theirs.glue.update_table(DatabaseName=entry["DatabaseName"], TableInput=kept)
+
+    changes = [AddColumn("geo", NESTED, doc="two\nlines"), RenameColumn("legacy", "note")]
+    subject.open().migrate_schema(changes, migration_id="m")
+
+    after = glue_entry(glue, subject)
+    columns = {column["Name"]: column for column in after["StorageDescriptor"]["Columns"]}
+    current = [n for n, c in columns.items() if c["Parameters"]["iceberg.field.current"] == "true"]
+    assert [*columns] == [*current, "legacy"]
+    assert current == [field.name for field in subject.theirs().schema().fields]
+    assert (columns["geo"]["Type"], columns["geo"]["Comment"]) == (NESTED_IN_HIVE, "two lines")
+    assert (columns["id"]["Type"], columns["id"]["Comment"]) == ("int", "written in the console")
+    assert (after["Description"], after["Parameters"]["team"]) == ("ours", "data")
+    previous = after["Parameters"]["previous_metadata_location"]
+    assert previous == entry["Parameters"]["metadata_location"]
+
+
+@pytest.mark.parametrize("winner", ["another writer", "our own request"])
+def test_glue_is_sent_the_version_that_was_read_and_a_conflict_loses_nothing(glue, winner):
+    """The proxy checks the version, as Glue does and moto does not."""
+    first_update = [True]
+
+    def check_version(request):
+        if request.headers["X-Amz-Target"].endswith("UpdateTable"):
+            if first_update and first_update.pop():
+                subject.append() if winner == "another writer" else forward(request, glue.port)
+            if request.json["VersionId"] != glue_entry(glue, subject)["VersionId"]:
+                return Reply(400, {"__type": "ConcurrentModificationException"})
+        return forward(request, glue.port)
+
+    with http_server(check_version) as port:
+        subject = subject_on(glue, glue.through(port))
+        subject.append(2)
+        subject.open().compact(rewrite_all=True)
+
+    assert subject.commits() == (4 if winner == "another writer" else 3)
+    assert subject.read() == subject.rows
+
+
+@contextmanager
+def hive_client(hive):
+    with hive.theirs._client as client:
+        yield client
+
+
+def hive_entry(hive, subject):
+    with hive_client(hive) as client:
+        return client.get_table(*subject.name.split("."))
+
+
+def locks_on(hive, subject):
+    with hive_client(hive) as client:
+        return client.show_locks(hive_types.ShowLocksRequest(*subject.name.split("."))).locks
+
+
+def test_other_formats_are_neither_listed_nor_loaded(glue, hive):
+    in_glue, in_hive = subject_on(glue), subject_on(hive)
+    database = in_glue.name.partition(".")[0]
+    glue.theirs.glue.create_table(DatabaseName=database, TableInput={"Name": "plain"})
+    plain = copy.deepcopy(hive_entry(hive, in_hive))
+    plain.tableName, plain.parameters = "plain", {"EXTERNAL": "TRUE"}
+    with hive_client(hive) as client:
+        client.create_table(plain)
+
+    for server, subject in ((glue, in_glue), (hive, in_hive)):
+        database = subject.name.partition(".")[0]
+        assert server.ours().list(database.upper()) == [subject.name]
+        with pytest.raises(TableNotFoundError, match="not an Iceberg table"):
+            server.ours().load(f"{database}.plain")
+
+
+def test_hives_entry_mirrors_the_table_and_keeps_what_it_had(hive):
+    subject = subject_on(hive, {**hive.properties, "ugi": "etl:data"})
+    subject.theirs().transaction().set_properties(old="x").commit_transaction()
+    subject.append(2)
+    before = hive_entry(hive, subject)
+    table = subject.open()
+
+    properties = {"gc.enabled": "true", "note": "größer"}
+    table.migrate_schema(
+        [AddColumn("geo", NESTED, doc="where")],
+        migration_id="m",
+        set_properties=properties,
+        unset_properties=["old"],
+    )
+    table.compact(rewrite_all=True)
+
+    after, theirs = hive_entry(hive, subject), subject.theirs()
+    assert after.sd.cols == [
+        *before.sd.cols,
+        hive_types.FieldSchema("geo", NESTED_IN_HIVE, "where"),
+    ]
+    assert json.loads(after.parameters["current-schema"])["fields"][-1]["name"] == "geo"
+    assert (
+        after.parameters.items()
+        >= {
+            "current-snapshot-id": str(theirs.current_snapshot().snapshot_id),
+            "numFiles": "1",
+            "numRows": str(len(subject.rows)),
+            "external.table.purge": "true",
+            "note": "größer",
+        }.items()
+    )
+    assert "old" in before.parameters.keys() - after.parameters.keys()
+    after.sd.cols, after.parameters = before.sd.cols, before.parameters
+    assert after == before
+    assert locks_on(hive, subject) == []
+
+
+def test_a_change_that_the_metastore_forbids_names_its_setting(hive):
+    subject = subject_on(hive)
+    subject.open().migrate_schema([AddColumn("geo", NESTED)], migration_id="add")
+
+    with pytest.raises(RefusedError, match=r"disallow\.incompatible"):
+        subject.open().migrate_schema([DeleteColumn("legacy")], migration_id="drop")
+
+    assert not subject.open().has_migration("drop")
+
+
+def test_we_wait_for_another_writers_lock_and_leave_none_behind(hive):
+    subject = subject_on(hive)
+    catalog = hive.ours(**{"iceberg.hive.lock-timeout-ms": "200"})
+    with hive_client(hive) as client:
+        held = client.lock(hive.theirs._create_lock_request(*subject.name.split(".")))
+
+    with pytest.raises(CommitConflictError, match="holds the table's lock"):
+        catalog.commit(subject.name, catalog.load(subject.name), COMMIT)
+
+    assert [lock.lockid for lock in locks_on(hive, subject)] == [held.lockid]
+    assert "owner" not in subject.properties()
+
+
+def test_a_lock_whose_reply_is_lost_is_found_and_released(hive):
+    subject = subject_on(hive)
+
+    with relay(hive.port, lambda data: HANG_UP if b"\x04lock" in data else None) as port:
+        catalog = hive.ours(**hive.through(port))
+        with pytest.raises(StorageError, match="did not answer lock"):
+            catalog.commit(subject.name, catalog.load(subject.name), COMMIT)
+
+    assert locks_on(hive, subject) == []
+
+
+def test_a_lock_that_was_taken_away_stops_the_commit(hive):
+    subject = subject_on(hive)
+
+    def expire_lock(data):
+        if b"heartbeat" in data:
+            (lock,) = locks_on(hive, subject)
+            with hive_client(hive) as client:
+                client.unlock(hive_types.UnlockRequest(lock.lockid))
+
+    with relay(hive.port, expire_lock) as port:
+        catalog = hive.ours(**hive.through(port))
+        with pytest.raises(StorageError, match="heartbeat"):
+            catalog.commit(subject.name, catalog.load(subject.name), COMMIT)
+
+    assert "owner" not in subject.properties()
+
+
+def test_without_locks_the_metastore_checks_the_expected_location(hive):
+    first_alter = [True]
+
+    def overtake(data):
+        if b"alter_table" in data and first_alter and first_alter.pop():
+            subject.append()
+
+    with relay(hive.port, overtake) as port:
+        subject = subject_on(
+            hive, hive.through(port) | {"iceberg.engine.hive.lock-enabled": "false"}
+        )
+        subject.append(2)
+        subject.open().compact(rewrite_all=True)
+
+    assert (subject.commits(), subject.read()) == (4, subject.rows)
+
+
+def test_the_next_uri_serves_when_the_first_is_down(hive):
+    subject = subject_on(hive)
+
+    with dead_port(silent=False) as port:
+        catalog = hive.ours(uri=f"thrift://127.0.0.1:{port}, {hive.properties['uri']}")
+        assert catalog.load(subject.name).location == subject.location
