@@ -78,11 +78,13 @@ def test_nested_auth_settings_work_as_json(server):
         server.catalog(auth='{"type": "entra"}')
 
 
-def test_a_commit_uses_the_tables_own_token(server):
+def test_a_commit_uses_the_tables_own_token_and_hides_it(server):
     server.usual["load"] = Reply(body={**TABLE, "config": {"token": "of-the-table"}})
     catalog = server.catalog(token="general")
+    server.usual["commit"] = error_reply(403, "of-the-table may only read")
 
-    catalog.commit("db.t", catalog.load("db.t"), COMMIT)
+    with pytest.raises(StorageError, match=r"\(\*\*\* may only read\)"):
+        catalog.commit("db.t", catalog.load("db.t"), COMMIT)
 
     assert authorizations(server.seen["commit"]) == ["Bearer of-the-table"]
 

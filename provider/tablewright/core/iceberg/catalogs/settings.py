@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
 from tablewright.core.options.base import parse_named
 from tablewright.core.quantities import parse_duration, parse_flag
+from tablewright.core.storage.redaction import secrets_in
 
 T = TypeVar("T")
 
-_SECRET_KEY = re.compile(r"secret|password|credential$|token$|sas-token\.|account-key|^header\.")
 # Hiding every `a` of a message would both ruin it and tell the secret.
 _SHORTEST_SECRET = 4
 _LONGEST_QUOTE = 400
@@ -28,7 +27,8 @@ class Settings:
         # Giving up on a commit leaves its outcome unknown, so it gets longer.
         self.commit_timeout = 3 * self.read_timeout
         self._secrets: frozenset[str] = frozenset()
-        self.hide(v for key, v in properties.items() if _SECRET_KEY.search(key.lower()))
+        self.hide(secrets_in(properties))
+        self.hide(value for key, value in properties.items() if key.startswith("header."))
 
     def first(self, *keys: str) -> str | None:
         return next((self.properties[key] for key in keys if self.properties.get(key)), None)

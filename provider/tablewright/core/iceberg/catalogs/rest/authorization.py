@@ -92,7 +92,6 @@ class Authorization:
                 f"The catalog '{settings.name}' got no token from {url.netloc.decode()}: "
                 f"{self._transport.describe(response)}; check its client id, secret and scope."
             )
-        settings.hide([str(body["access_token"])])
         self._header = f"Bearer {body['access_token']}"
         try:
             lifetime = float(body["expires_in"])

@@ -74,7 +74,6 @@ class RestCatalog:
             storage = known.storage
         else:
             storage = self._open_storage(table, metadata, reply)
-        self._settings.hide([config.get("token", "")])
         self._access[table] = _Access(metadata.uuid, storage, config.get("token"))
         return metadata
 

@@ -74,6 +74,7 @@ class Client:
     ) -> httpx.Request:
         headers = dict(self._headers)
         if authorization := f"Bearer {token}" if token else self._authorization.header():
+            self._settings.hide([authorization])
             headers["Authorization"] = header_value("catalog's token", authorization)
         url = parse_url(self._settings, "uri", f"{self._root}/{target}")
         request = httpx.Request(method, url, headers=headers, json=body)
