@@ -10,7 +10,8 @@ demo: $(VENV)/.installed
 test: $(VENV)/.installed-test
 	$(BIN)/pytest --ignore=tests/interop --numprocesses=2 --dist=loadfile $(ARGS)
 
-# Needs Java 17 or 21 and Maven.
+# Needs a JDK (17 or 21), Maven, PostgreSQL, npm and micromamba. The last two install
+# Azurite, MinIO and SeaweedFS into ~/.cache/tablewright, unless those are on the PATH.
 interop: $(VENV)/.installed-test $(VENV)/.installed-interop
 	$(BIN)/pytest tests/interop $(ARGS)
 

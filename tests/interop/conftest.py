@@ -18,6 +18,8 @@ ARTIFACTS = (
     "io.delta:delta-kernel-api:4.4.1",
     "io.delta:delta-kernel-defaults:4.4.1",
     "org.xerial:sqlite-jdbc:3.46.1.3",
+    "org.postgresql:postgresql:42.7.15",
+    "org.apache.iceberg:iceberg-aws-bundle:1.12.0",
 )
 EXTENSIONS = (
     "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions",
