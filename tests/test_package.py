@@ -24,7 +24,9 @@ def test_airflow_discovers_the_provider():
 
 
 def test_what_a_dag_file_imports_loads_no_data_library():
-    loaded = modules_after("from tablewright import changes, errors, operators, results, sensors")
+    loaded = modules_after(
+        "from tablewright import changes, errors, fleet, operators, results, sensors"
+    )
 
     assert "tablewright.operators.compact" in loaded
     assert not loaded & {"pyarrow", "numpy", "fastavro", "sqlglot", "tablewright.core.formats"}

@@ -12,6 +12,7 @@ from tablewright.core.results.cleanup import (
 from tablewright.core.results.compact import CompactResult
 from tablewright.core.results.distributed import PartResult, PlanResult
 from tablewright.core.results.evolve_spec import EvolveSpecResult
+from tablewright.core.results.fleet import FleetResult, StepResult, TableOutcome
 from tablewright.core.results.inspect import (
     ColumnInfo,
     DueOperation,
@@ -34,6 +35,7 @@ __all__ = [
     "EvolveSpecResult",
     "ExpireSnapshotsResult",
     "FileInfo",
+    "FleetResult",
     "InspectResult",
     "MigrateResult",
     "PartResult",
@@ -44,6 +46,8 @@ __all__ = [
     "Result",
     "RewriteManifestsResult",
     "SizeBucket",
+    "StepResult",
+    "TableOutcome",
     "VacuumResult",
     "VerifyResult",
 ]

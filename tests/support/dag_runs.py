@@ -3,6 +3,7 @@
 import functools
 import os
 import runpy
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,17 +22,21 @@ class Run:
     xcoms: dict
     tries: dict
     errors: dict
+    labels: dict
 
 
 def example_dag():
     return runpy.run_path(str(EXAMPLE_DAG))["dag"]
 
 
-def run_dag(dag, **params):
+def run_dag(dag, *, beside=(), **params):
+    """`beside` are files that the DAG expects in its own folder."""
     from airflow.models.xcom import XComModel
     from airflow.utils.session import create_session
 
     _prepare_airflow()
+    for file in beside:
+        shutil.copy(file, Path(os.environ["AIRFLOW_HOME"], "dags"))
     errors = {}
 
     def record_error(context):
@@ -50,6 +55,7 @@ def run_dag(dag, **params):
         xcoms=xcoms,
         tries={_key(each): each.try_number for each in instances},
         errors=errors,
+        labels={_key(each): each.rendered_map_index for each in instances if each.map_index >= 0},
     )
 
 

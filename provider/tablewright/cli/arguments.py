@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, NoReturn
 
 from tablewright.core.errors import did_you_mean
-from tablewright.core.options.base import ReadOptions
+from tablewright.core.options.base import Options, ReadOptions
 from tablewright.core.options.checkpoint import CheckpointOptions
 from tablewright.core.options.cleanup import parse_location, parse_older_than
 from tablewright.core.options.cleanup_log import CleanupLogOptions
@@ -45,6 +45,7 @@ OPTIONS_OF: dict[str, type[ReadOptions]] = {
     "vacuum": VacuumOptions,
     "cleanup-log": CleanupLogOptions,
     "verify": VerifyOptions,
+    "maintain": Options,
 }
 
 _COMMANDS = {
@@ -60,6 +61,7 @@ _COMMANDS = {
     "remove-orphans": "Delete files that an Iceberg table does not reach.",
     "vacuum": "Delete files that a Delta table no longer needs.",
     "cleanup-log": "Delete the old part of a Delta table's log.",
+    "maintain": "Run a policy over many tables.",
     "demo": "Create sample tables and maintain them in a local Airflow.",
 }
 _POSITIONAL_OPTIONS = ("changes", "fields")
@@ -143,7 +145,7 @@ def build_parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argumen
                 if option.name not in _POSITIONAL_OPTIONS:
                     _add_option(command, option)
         if name != "demo":
-            _add_catalog_flags(command)
+            _add_catalog_flags(command, for_one_table=name != "maintain")
         output = command.add_argument_group("output")
         output.add_argument("--json", action="store_true", help="Print the result as JSON.")
         output.add_argument("--debug", action="store_true", help="Show logs and tracebacks.")
@@ -160,6 +162,9 @@ def _add_operands(name: str, command: argparse.ArgumentParser) -> str:
             help="Where the tables and Airflow's files go. Default: tablewright-demo.",
         )
         return "[FOLDER]"
+    if name == "maintain":
+        command.add_argument("policy", metavar="POLICY", help="The policy, in YAML or JSON.")
+        return "POLICY"
     command.add_argument(
         "table", metavar="TABLE", help="A name in the catalog, such as db.events, or a location."
     )
@@ -203,13 +208,8 @@ def _spelt(default: Any, metavar: str) -> str:
     return f"{default.days}d" if metavar == "AGE" else str(default).lower()
 
 
-def _add_catalog_flags(command: argparse.ArgumentParser) -> None:
-    group = command.add_argument_group("catalog")
-    group.add_argument(
-        "--catalog",
-        metavar="NAME",
-        help="A catalog of .pyiceberg.yaml or the PYICEBERG_CATALOG__NAME__* variables.",
-    )
+def _add_catalog_flags(command: argparse.ArgumentParser, *, for_one_table: bool) -> None:
+    group = command.add_argument_group("catalog and storage")
     group.add_argument(
         "-c",
         dest="catalog_properties",
@@ -217,7 +217,19 @@ def _add_catalog_flags(command: argparse.ArgumentParser) -> None:
         type=_catalog_property,
         action="append",
         default=[],
-        help="Override one property of the catalog, such as uri.",
+        help="Set one property of the catalog or the storage, such as uri or s3.endpoint.",
+    )
+    if not for_one_table:
+        return
+    group.add_argument(
+        "--catalog",
+        metavar="NAME",
+        help="A catalog of .pyiceberg.yaml or the PYICEBERG_CATALOG__NAME__* variables.",
+    )
+    group.add_argument(
+        "--allow-s3-commits",
+        action="store_true",
+        help="Commit to a location on S3: every writer uses conditional puts, or none is writing.",
     )
 
 

@@ -67,10 +67,13 @@ def _run_command(arguments: argparse.Namespace) -> None:
 
         demo = run_demo(Path(arguments.folder))
         return _print_json(demo.to_dict()) if arguments.json else show_demo(demo)
+    if arguments.command == "maintain":
+        return _maintain(arguments)
     table = open_table(
         arguments.table,
         catalog=arguments.catalog,
         catalog_properties=dict(arguments.catalog_properties),
+        allow_s3_commits=arguments.allow_s3_commits,
     )
     if arguments.command == "inspect":
         report = table.inspect()
@@ -86,6 +89,18 @@ def _run_command(arguments: argparse.Namespace) -> None:
     else:
         terminal.show_result(result)
     return result.raise_for_problems() if isinstance(result, VerifyResult) else None
+
+
+def _maintain(arguments: argparse.Namespace) -> None:
+    from tablewright.cli.maintain import run_policy, show_outcomes
+
+    properties = dict(arguments.catalog_properties)
+    result = run_policy(arguments.policy, properties, dry_run=bool(arguments.dry_run))
+    if arguments.json:
+        _print_json(result.to_dict())
+    else:
+        show_outcomes(result)
+    result.raise_for_failures()
 
 
 def _operate(table: Table, arguments: argparse.Namespace) -> OperationResult:

@@ -67,6 +67,10 @@ class CancelledError(TablewrightError):
     retryable = True
 
 
+class FleetError(TablewrightError):
+    """Some tables of a policy failed. The others were maintained."""
+
+
 @contextmanager
 def naming_table(table: str) -> Iterator[None]:
     """Put the table's name in front of errors raised by code that does not know it."""

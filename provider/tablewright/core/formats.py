@@ -6,6 +6,7 @@ An operation is imported when it is called, since loading them all takes longer 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 from tablewright.core.control import RunControl
@@ -38,6 +39,7 @@ from tablewright.core.results.verify import VerifyResult
 from tablewright.core.schema.migration import Migration
 from tablewright.core.schema.types import Schema
 from tablewright.core.storage.files import Storage
+from tablewright.core.storage.locations import OWN_FOLDER, join
 
 if TYPE_CHECKING:
     from tablewright.core.distributed.sharing import Sharing
@@ -47,7 +49,10 @@ def open_name(catalog: Catalog, name: str) -> IcebergOperations:
     return IcebergOperations(IcebergTable.open(catalog, name))
 
 
-def open_location(storage: Storage, location: str) -> IcebergOperations | DeltaOperations:
+def open_location(
+    location: str, storage: Storage | None = None
+) -> IcebergOperations | DeltaOperations:
+    storage = storage or Storage()
     # Iceberg metadata beside a Delta log is only a copy that the Delta table publishes.
     if is_delta_table(storage, location):
         return DeltaOperations(DeltaTable.open(storage, location))
@@ -59,6 +64,8 @@ class IcebergOperations:
 
     def __init__(self, table: IcebergTable) -> None:
         self._table = table
+        self.storage = table.storage
+        self.own_folder = join(table.metadata.metadata_folder, OWN_FOLDER)
 
     def migrate(self, migration: Migration, dry_run: bool, control: RunControl) -> MigrateResult:
         from tablewright.core.iceberg.migrate import migrate_schema
@@ -114,6 +121,11 @@ class IcebergOperations:
             "ExpireSnapshotsOperator (tablewright expire-snapshots)."
         )
 
+    def expiring_snapshots(self, options: ExpireSnapshotsOptions) -> int:
+        from tablewright.core.iceberg.cleanup.retention import plan_expiry
+
+        return len(plan_expiry(self._table.metadata, options, datetime.now(UTC)).snapshot_ids)
+
     def sharing(self) -> Sharing:
         from tablewright.core.iceberg.compaction.sharing import IcebergSharing
 
@@ -161,6 +173,8 @@ class DeltaOperations:
 
     def __init__(self, table: DeltaTable) -> None:
         self._table = table
+        self.storage = table.storage
+        self.own_folder = join(table.location, OWN_FOLDER)
 
     def migrate(self, migration: Migration, dry_run: bool, control: RunControl) -> MigrateResult:
         from tablewright.core.delta.migrate import migrate_schema
@@ -216,6 +230,9 @@ class DeltaOperations:
         from tablewright.core.delta.cleanup_log import cleanup_log
 
         return cleanup_log(self._table, options, control)
+
+    def expiring_snapshots(self, options: ExpireSnapshotsOptions) -> int:
+        return 0
 
     def sharing(self) -> Sharing:
         from tablewright.core.delta.sharing import DeltaSharing

@@ -22,7 +22,7 @@ from tablewright.core.options.remove_orphans import RemoveOrphansOptions
 from tablewright.core.options.rewrite_manifests import RewriteManifestsOptions
 from tablewright.core.options.vacuum import VacuumOptions
 from tablewright.core.options.verify import VerifyOptions
-from tablewright.core.quantities import parse_count, parse_positive_count
+from tablewright.core.quantities import parse_count, parse_flag, parse_positive_count
 from tablewright.core.results.checkpoint import CheckpointResult
 from tablewright.core.results.cleanup import (
     CleanupLogResult,
@@ -42,7 +42,6 @@ from tablewright.core.schema.matching import has_columns
 from tablewright.core.schema.migration import is_recorded, load_migration
 from tablewright.core.storage.locations import has_scheme
 from tablewright.core.storage.redaction import refuse_credentials_in
-from tablewright.core.quantities import parse_flag
 
 if TYPE_CHECKING:
     from tablewright.core.formats import DeltaOperations, IcebergOperations
@@ -201,6 +200,11 @@ class Table:
             return self._operations.checkpoint_version()
 
 
+def operations_of(table: Table) -> IcebergOperations | DeltaOperations:
+    """For the core's own use, where what it needs is no part of a table's public face."""
+    return table._operations
+
+
 def open_table(
     table: str | os.PathLike[str],
     *,
@@ -232,7 +236,7 @@ def open_table(
 def open_in_catalog(
     table: str | os.PathLike[str],
     load_catalog: Callable[[], Catalog],
-    make_storage: Callable[[], Storage],
+    make_storage: Callable[[], Storage] | None = None,
 ) -> Table:
     """The catalog is loaded only if `table` is a name, and the storage made only if it is not."""
     from tablewright.core import formats
@@ -247,7 +251,8 @@ def open_in_catalog(
         refuse_credentials_in(text)
         location = text.rstrip("/") if has_scheme(text) else _absolute(text)
         with naming_table(location):
-            return Table(location, formats.open_location(make_storage(), location))
+            storage = make_storage() if make_storage else None
+            return Table(location, formats.open_location(location, storage))
     with naming_table(text):
         if "." not in text:
             raise InvalidArgumentError(

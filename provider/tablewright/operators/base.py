@@ -23,7 +23,8 @@ if TYPE_CHECKING:
 
 
 def template_fields_for(options: type[ReadOptions]) -> tuple[str, ...]:
-    return (*TABLE_FIELDS, *(field.name for field in dataclasses.fields(options)))
+    names = (field.name for field in dataclasses.fields(options))
+    return tuple(dict.fromkeys((*TABLE_FIELDS, "allow_s3_commits", "dry_run", *names)))
 
 
 class TableOperator(BaseOperator):
@@ -49,6 +50,7 @@ class TableOperator(BaseOperator):
         table: str,
         iceberg_conn_id: str = DEFAULT_ICEBERG_CONN_ID,
         storage_conn_id: str | None = None,
+        allow_s3_commits: bool | str = False,
         dry_run: bool | str = False,
         **kwargs: Any,
     ) -> None:
@@ -56,6 +58,7 @@ class TableOperator(BaseOperator):
         self.table = table
         self.iceberg_conn_id = iceberg_conn_id
         self.storage_conn_id = storage_conn_id
+        self.allow_s3_commits = allow_s3_commits
         # This hides a method of BaseOperator that Airflow 3 never calls.
         self.dry_run = dry_run  # type: ignore[assignment, method-assign]
 
@@ -67,7 +70,11 @@ class TableOperator(BaseOperator):
     def execute(self, context: Context) -> dict[str, Any]:
         self._started = time.monotonic()
         self._control = control = RunControl(on_progress=ProgressLog(self.log.info))
-        hook = TableHook(iceberg_conn_id=self.iceberg_conn_id, storage_conn_id=self.storage_conn_id)
+        hook = TableHook(
+            iceberg_conn_id=self.iceberg_conn_id,
+            storage_conn_id=self.storage_conn_id,
+            allow_s3_commits=self.allow_s3_commits,
+        )
         names = (field.name for field in dataclasses.fields(self._options_type))
         options = {name: getattr(self, name) for name in names}
         try:

@@ -19,7 +19,7 @@ from tablewright.core.delta.snapshot import Snapshot
 from tablewright.core.delta.table import DeltaTable
 from tablewright.core.errors import CorruptTableError, InvalidArgumentError
 from tablewright.core.options.base import table_property
-from tablewright.core.options.compact import CompactOptions
+from tablewright.core.options.compact import ICEBERG_ONLY, CompactOptions
 from tablewright.core.predicates.model import Comparison, Predicate
 from tablewright.core.predicates.parse import parse_where
 from tablewright.core.predicates.ranges import ValueRange, might_match, range_might_match
@@ -40,7 +40,6 @@ from tablewright.core.schema.values import Value, parse_value
 
 CLUSTERING_PROVIDER = "tablewright"
 
-_ICEBERG_ONLY = ("branch", "output_spec_id", "only_old_specs", "allow_format_change")
 _SAME_IN_BOTH_CALENDARS: dict[Type, Value] = {
     type_: parse_value(type_, "1900-01-02")
     for type_ in (Primitive.DATE, Primitive.TIMESTAMP, Primitive.TIMESTAMPTZ)
@@ -72,7 +71,7 @@ class CompactionPlan:
 def plan_compaction(
     table: DeltaTable, options: CompactOptions, control: RunControl
 ) -> CompactionPlan:
-    for name in _ICEBERG_ONLY:
+    for name in ICEBERG_ONLY:
         if getattr(options, name) is not getattr(CompactOptions, name):
             raise InvalidArgumentError(f"{name} is for Iceberg tables, and this is a Delta table.")
     return table.read(lambda snapshot: _plan(table, snapshot, options, control))

@@ -21,7 +21,7 @@ from tablewright.core.rewrite.output_files import OutputFile
 from tablewright.core.rewrite.statistics import ColumnStatistics
 from tablewright.core.rewrite.threads import map_ahead, thread_pool
 from tablewright.core.schema.values import Value
-from tablewright.core.storage.files import NameTakenError, Storage
+from tablewright.core.storage.files import Storage
 from tablewright.core.storage.locations import file_name, join
 
 PLAN_VERSION = 1
@@ -104,15 +104,8 @@ class PlanFolder:
         """Whether this became the group's output. Of several for one group, the first stays."""
         files = [*map(_stored_file, output.files)]
         stored = _StoredOutput(PLAN_VERSION, output.rows_read, output.rows_deleted, files)
-        location, data = (
-            join(self._folder, f"group-{output.index}.json"),
-            msgspec.json.encode(stored),
-        )
-        try:
-            self._storage.create_if_absent(location, data)
-        except NameTakenError:
-            return self._storage.read(location) == data
-        return True
+        location = join(self._folder, f"group-{output.index}.json")
+        return self._storage.claim(location, msgspec.json.encode(stored))
 
     def outputs(self) -> Iterator[JobOutput]:
         def read(index: int) -> JobOutput:

@@ -13,9 +13,9 @@ from tablewright.core.options.compact import CompactOptions
 from tablewright.core.results.compact import CompactResult
 from tablewright.core.rewrite.engine import JobOutput
 from tablewright.core.storage.files import Storage
+from tablewright.core.storage.locations import OWN_FOLDER
 
-# An underscore hides a folder from every engine's cleanup.
-PLANS_FOLDER = "_tablewright/plans"
+PLANS_FOLDER = f"{OWN_FOLDER}/plans"
 
 _PLAN_KEY, _GROUPS_KEY = "tablewright.plan-id", "tablewright.group-ids"
 

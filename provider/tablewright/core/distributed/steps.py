@@ -49,6 +49,7 @@ def plan(
         table=figures.table,
         format=figures.format,
         dry_run=options.dry_run,
+        strategy=figures.strategy,
         file_groups=figures.file_groups,
         rewritten_data_files=figures.rewritten_data_files,
         rewritten_bytes=figures.rewritten_bytes,

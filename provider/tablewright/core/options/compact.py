@@ -22,6 +22,7 @@ from tablewright.core.quantities import (
 )
 
 MIN_MEMORY_LIMIT = MIB
+ICEBERG_ONLY = ("branch", "output_spec_id", "only_old_specs", "allow_format_change")
 
 
 @dataclass(frozen=True, kw_only=True)

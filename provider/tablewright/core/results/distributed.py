@@ -14,6 +14,7 @@ class PlanResult(Result):
     dry_run: bool
     plan_id: str | None = None
     parts: int = 0
+    strategy: str
     file_groups: int
     rewritten_data_files: int
     rewritten_bytes: int

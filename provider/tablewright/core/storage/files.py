@@ -21,7 +21,7 @@ from tablewright.core.errors import (
 from tablewright.core.storage.clouds import CLOUDS, S3, Clients, cloud_of
 from tablewright.core.storage.download import Download
 from tablewright.core.storage.local import LocalStore
-from tablewright.core.storage.locations import join, split_location
+from tablewright.core.storage.locations import file_name, join, split_location
 from tablewright.core.storage.object_store import ObjectStore
 from tablewright.core.storage.requests import Requests
 from tablewright.core.storage.settings import PropertySource, StorageSettings
@@ -144,6 +144,16 @@ class Storage:
         with _translated("list", folder):
             for file in store.list(path, recursive=recursive):
                 yield StoredFile(join(folder, file.location), file.size, file.modified_ms)
+
+    def folder_names(self, folder: str) -> Sequence[str]:
+        """Of the folders directly in it, sorted. None if it is absent."""
+        store, path = self.resolve(folder)
+        try:
+            with _translated("list", folder):
+                entries = store.filesystem.ls(path, detail=True)
+        except MissingFileError:
+            return []
+        return sorted(file_name(e["name"].rstrip("/")) for e in entries if e["type"] == "directory")
 
     @contextmanager
     def open_output(self, location: str) -> Iterator[BinaryIO]:

@@ -14,16 +14,14 @@ from tablewright.core.cleanup.report import UnusedFile, json_line
 from tablewright.core.cleanup.sweep import Sweep
 from tablewright.core.errors import MissingFileError
 from tablewright.core.iceberg.metadata import TableMetadata
-from tablewright.core.storage.locations import file_name, join
+from tablewright.core.storage.locations import OWN_FOLDER, file_name, join
 
 _VERSION = 1
-# The underscore hides it from every engine's orphan removal.
-_FOLDER = "_tablewright"
 _PREFIX = "expiry-"
 
 
 def write_journal(sweep: Sweep, metadata: TableMetadata) -> str:
-    location = join(metadata.metadata_folder, _FOLDER, f"{_PREFIX}{uuid.uuid4()}.jsonl.gz")
+    location = join(metadata.metadata_folder, OWN_FOLDER, f"{_PREFIX}{uuid.uuid4()}.jsonl.gz")
     with (
         sweep.storage.open_output(location) as output,
         gzip.GzipFile("", "wb", compresslevel=1, fileobj=output) as packed,
@@ -36,7 +34,7 @@ def write_journal(sweep: Sweep, metadata: TableMetadata) -> str:
 def resume_journals(sweep: Sweep, metadata: TableMetadata) -> list[str]:
     """Propose what earlier runs left, and return the journals that this run takes over."""
     resumed = []
-    for file in sweep.storage.list(join(metadata.metadata_folder, _FOLDER)):
+    for file in sweep.storage.list(join(metadata.metadata_folder, OWN_FOLDER)):
         is_journal = file_name(file.location).startswith(_PREFIX)
         if is_journal and sweep.territory.own(file.location):
             try:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import posixpath
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -12,6 +11,7 @@ from tablewright.core.errors import (
     CorruptTableError,
     MissingFileError,
     RefusedError,
+    StorageError,
     TablewrightError,
 )
 from tablewright.core.iceberg.cleanup.own_files import (
@@ -22,7 +22,7 @@ from tablewright.core.iceberg.cleanup.own_files import (
 from tablewright.core.iceberg.metadata import TableMetadata, read_metadata
 from tablewright.core.rewrite.threads import map_ahead, thread_pool
 from tablewright.core.storage.files import Storage
-from tablewright.core.storage.locations import file_name, join, parent
+from tablewright.core.storage.locations import file_name, join, parent, split_location
 from tablewright.core.storage.store import StoredFile
 
 _FETCHED_AHEAD = 8
@@ -84,13 +84,13 @@ def require_unshared_folders(territory: Territory, metadata: TableMetadata) -> N
 
 
 def _sibling_folders(storage: Storage, location: str) -> list[str]:
-    store, path = storage.resolve(location)
-    above, own_name = posixpath.split(path.rstrip("/"))
+    above = parent(location)
     # Our credentials need not reach beyond the table's folders.
-    with suppress(OSError):
-        entries = store.filesystem.ls(above, detail=True) if above else []
-        names = {file_name(each["name"].rstrip("/")) for each in entries if each["type"] != "file"}
-        return [join(parent(location), name) for name in sorted(names - {own_name})]
+    with suppress(StorageError):
+        names = (
+            storage.folder_names(above) if above and split_location(location).path != "/" else ()
+        )
+        return [join(above, name) for name in names if name != file_name(location)]
     return []
 
 

@@ -1,0 +1,52 @@
+"""`tablewright maintain`: a policy run in this process, one table after another."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from rich.text import Text
+
+from tablewright.cli.terminal import show, showing_progress, text
+from tablewright.core.control import RunControl
+from tablewright.core.iceberg.catalogs.catalog import Catalog
+from tablewright.core.iceberg.catalogs.configure import load_catalog
+from tablewright.core.policy.document import load_policy
+from tablewright.core.policy.model import CatalogSource, DeltaRoot
+from tablewright.core.policy.run import PolicyRun
+from tablewright.core.results.fleet import FleetResult
+from tablewright.core.storage.files import Storage
+
+_STYLES = {"failed": "bold red", "maintained": "green", "healthy": "green"}
+
+
+@dataclass(frozen=True)
+class AmbientAccess:
+    """Catalogs by PyIceberg's conventions, and stores by their SDKs', under these overrides."""
+
+    properties: Mapping[str, str]
+
+    def catalog(self, source: CatalogSource) -> Catalog:
+        return load_catalog(source.name, self.properties)
+
+    def storage(self, source: DeltaRoot) -> Storage:
+        return Storage(self.properties, allow_s3_commits=source.allow_s3_commits)
+
+
+def run_policy(path: str, properties: Mapping[str, str], *, dry_run: bool) -> FleetResult:
+    policy = load_policy(path)
+    with showing_progress() as on_progress:
+        control = RunControl(on_progress=on_progress)
+        try:
+            return PolicyRun(policy, AmbientAccess(properties), control).run(dry_run=dry_run)
+        finally:
+            control.cancel()
+
+
+def show_outcomes(result: FleetResult) -> None:
+    for outcome in result.tables:
+        if lines := outcome.describe():
+            status = text(outcome.status, _STYLES.get(outcome.status, "yellow"))
+            title = Text.assemble(text(outcome.table, "bold"), "  ", status)
+            show(title, *(text(f"  {line}") for line in lines))
+    show(text(result.headline()))

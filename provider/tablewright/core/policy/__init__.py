@@ -1,0 +1,1 @@
+"""Which of many tables are due, and for what."""

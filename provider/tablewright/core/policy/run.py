@@ -1,0 +1,228 @@
+"""Running a policy: find and rank the tables that are due, then maintain each in turn."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from typing import Any
+
+from tablewright.core.control import RunControl
+from tablewright.core.errors import CancelledError, TablewrightError, UnsupportedFeatureError
+from tablewright.core.options.compact import ICEBERG_ONLY, CompactOptions
+from tablewright.core.policy import discovery
+from tablewright.core.policy.assessment import Assessor
+from tablewright.core.policy.discovery import Access, CatalogTables, DeltaTables
+from tablewright.core.policy.model import Policy
+from tablewright.core.policy.steps import STEPS, Step, TableRules, merge
+from tablewright.core.quantities import MIB, format_size
+from tablewright.core.results.fleet import FleetResult, StepResult, TableOutcome
+from tablewright.core.results.inspect import DueOperation, InspectResult
+from tablewright.core.results.summary import OperationResult, summarise
+from tablewright.core.results.verify import VerifyResult
+from tablewright.core.rewrite.engine import TimeUpError
+from tablewright.core.rewrite.threads import map_ahead, thread_pool
+from tablewright.core.table import Table
+
+log = logging.getLogger(__name__)
+
+_COMPACT = STEPS[0]
+_ASSESSING_THREADS = 4
+# Opening a table and committing to it cost about as much as rewriting this many bytes.
+_COST_OF_A_TABLE = 16 * MIB
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """A table of the policy's source at this position, and its share of the byte budget."""
+
+    source: int
+    name: str
+    max_bytes: int | None = None
+
+
+@dataclass(frozen=True)
+class Assessed:
+    assignment: Assignment
+    outcome: TableOutcome
+    report: InspectResult | None = None
+
+
+class PolicyRun:
+    """`on_result` hears of each step's result and each later report, with the table's label."""
+
+    def __init__(
+        self,
+        policy: Policy,
+        access: Access,
+        control: RunControl,
+        on_result: Callable[[str, OperationResult], None] = lambda label, result: None,
+    ) -> None:
+        self._policy = policy
+        self._access = access
+        self._control = control
+        self._on_result = on_result
+        self._connected: dict[int, CatalogTables | DeltaTables] = {}
+
+    def run(self, *, dry_run: bool) -> FleetResult:
+        assessed = self.assess()
+        outcomes = {each.outcome.table: each.outcome for each in assessed}
+        due = [] if dry_run else [each for each in assessed if each.outcome.status == "due"]
+        for done, each in enumerate(due, start=1):
+            outcomes[each.outcome.table] = self.maintain(each.assignment)
+            self._control.report("Maintaining", done, len(due), "tables")
+        return FleetResult(dry_run=dry_run, tables=[*outcomes.values()])
+
+    def assess(self) -> list[Assessed]:
+        """Every table, the most rewarding first. A source that cannot be listed counts as one."""
+        found: dict[str, Assignment] = {}
+        assessed = []
+        for at in range(len(self._policy.sources)):
+            try:
+                for name in discovery.discover(self._tables(at), self._control):
+                    found.setdefault(self.label(Assignment(at, name)), Assignment(at, name))
+            except Exception as error:
+                assessed.append(
+                    Assessed(Assignment(at, ""), self._failed(Assignment(at, ""), error))
+                )
+        with thread_pool(_ASSESSING_THREADS) as pool:
+            results = map_ahead(pool, self._assess, found.values(), 4 * _ASSESSING_THREADS)
+            for done, each in enumerate(results, start=1):
+                self._control.check()
+                self._control.report("Assessing", done, len(found), "tables")
+                assessed.append(each)
+        assessed.sort(key=lambda each: (not each.outcome.due, -_reward(each.outcome.due)))
+        return list(_within_budget(assessed, self._policy.max_bytes))
+
+    def maintain(self, assignment: Assignment, time_limit: timedelta | None = None) -> TableOutcome:
+        """Each step is assessed again when its turn comes. One that fails ends the table's turn."""
+        outcome = TableOutcome(table=self.label(assignment), status="maintained")
+        try:
+            table, rules = self._open(assignment)
+            assessor = Assessor(table, rules.thresholds, self._quiet())
+            for step, given in rules.steps.items():
+                if step is _COMPACT and assignment.max_bytes == 0:
+                    continue
+                options = (
+                    _limited(given, assignment.max_bytes, time_limit) if step is _COMPACT else given
+                )
+                if due := _due(assessor, step, options, outcome.warnings):
+                    outcome.due.append(due)
+                if due or (step.key == "verify" and outcome.steps):
+                    self._run_step(table, step, options, outcome)
+                    assessor.changed(step)
+            self._on_result(outcome.table, assessor.report)
+        except Exception as error:
+            return replace(self._failed(assignment, error), due=outcome.due, steps=outcome.steps)
+        return outcome if outcome.steps else replace(outcome, status="healthy")
+
+    def label(self, assignment: Assignment) -> str:
+        return discovery.label_of(self._policy.sources[assignment.source], assignment.name)
+
+    def _run_step(
+        self, table: Table, step: Step, options: dict[str, Any], outcome: TableOutcome
+    ) -> None:
+        result: OperationResult = getattr(table, step.method)(control=self._control, **options)
+        summary = summarise(result)
+        log.info("%s: %s", outcome.table, summary.headline)
+        done = StepResult(operation=step.command, summary=summary.headline, result=result.to_dict())
+        outcome.steps.append(done)
+        outcome.warnings.extend(summary.warnings)
+        self._on_result(outcome.table, result)
+        if isinstance(result, VerifyResult):
+            result.raise_for_problems()
+
+    def _assess(self, assignment: Assignment) -> Assessed:
+        try:
+            table, rules = self._open(assignment)
+            assessor = Assessor(table, rules.thresholds, self._quiet())
+            warnings: list[str] = []
+            checked = (_due(assessor, step, given, warnings) for step, given in rules.steps.items())
+            due = [*filter(None, checked)]
+            status = "due" if due else "healthy"
+            outcome = TableOutcome(
+                table=self.label(assignment), status=status, due=due, warnings=warnings
+            )
+            return Assessed(assignment, outcome, assessor.report)
+        except Exception as error:
+            return Assessed(assignment, self._failed(assignment, error))
+
+    def _open(self, assignment: Assignment) -> tuple[Table, TableRules]:
+        table = self._tables(assignment.source).open(assignment.name)
+        names = assignment.name, self.label(assignment)
+        overrides = [o for o in self._policy.overrides if discovery.matches(o.tables, *names)]
+        rules = merge([self._policy.defaults, *overrides], table.format)
+        if table.format == "delta":
+            for name in ICEBERG_ONLY:
+                rules.steps.get(_COMPACT, {}).pop(name, None)
+        return table, rules
+
+    def _tables(self, source: int) -> CatalogTables | DeltaTables:
+        if source not in self._connected:
+            self._connected[source] = discovery.connect(self._policy.sources[source], self._access)
+        return self._connected[source]
+
+    def _quiet(self) -> RunControl:
+        return replace(self._control, on_progress=None)
+
+    def _failed(self, assignment: Assignment, error: Exception) -> TableOutcome:
+        """No error but a cancellation stops the other tables."""
+        if isinstance(error, CancelledError) and not isinstance(error, TimeUpError):
+            raise error
+        label = self.label(assignment)
+        if isinstance(error, TablewrightError):
+            message, retryable = str(error.args[0]), error.retryable
+        else:
+            log.debug("%s failed.", label, exc_info=error)
+            message, retryable = f"{type(error).__name__}: {error}", True
+        return TableOutcome(table=label, status="failed", error=message, retryable=retryable)
+
+
+def _due(
+    assessor: Assessor, step: Step, options: dict[str, Any], warnings: list[str]
+) -> DueOperation | None:
+    """A step that the table does not support would fail every night, and block the others."""
+    try:
+        return assessor.due(step, options)
+    except UnsupportedFeatureError as error:
+        warnings.append(f"{step.command} is left out. {error.args[0]}")
+        return None
+
+
+def _limited(
+    given: dict[str, Any], max_bytes: int | None, time_limit: timedelta | None
+) -> dict[str, Any]:
+    parsed, options = CompactOptions.parse(given), dict(given)
+    if max_bytes is not None:
+        options["max_bytes"] = min(max_bytes, parsed.max_bytes or max_bytes)
+    if time_limit is not None and parsed.partial_progress:
+        options["time_limit"] = min(time_limit, parsed.time_limit or time_limit)
+    return options
+
+
+def _reward(due: Sequence[DueOperation]) -> float:
+    """Files that readers no longer have to open, for each byte that it takes."""
+    return sum(each.files for each in due) / (_COST_OF_A_TABLE + sum(each.bytes for each in due))
+
+
+def _within_budget(ranked: Iterable[Assessed], budget: int | str | None) -> Iterator[Assessed]:
+    left = None if budget is None else int(budget)
+    for each in ranked:
+        compaction = next((d for d in each.outcome.due if d.operation == _COMPACT.command), None)
+        if left is None:
+            yield each
+            continue
+        wanted = compaction.bytes if compaction else 0
+        share = min(wanted, left)
+        # Less than two of its files would merge nothing, and is better left to other tables.
+        if compaction and share < wanted and share * compaction.files < 2 * wanted:
+            share = 0
+        left -= share
+        outcome = each.outcome
+        if share < wanted:
+            warning = f"The budget leaves {format_size(wanted - share)} to compact in a later run."
+            is_idle = not share and len(outcome.due) == 1
+            status = "deferred" if is_idle else outcome.status
+            outcome = replace(outcome, status=status, warnings=[*outcome.warnings, warning])
+        yield Assessed(replace(each.assignment, max_bytes=share), outcome, each.report)

@@ -1,0 +1,122 @@
+"""One table's compaction on many workers. Only the plan's id travels through XCom."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, cast
+
+from airflow.sdk import TaskGroup
+
+from tablewright.core.control import RunControl
+from tablewright.core.options.base import ReadOptions
+from tablewright.core.results.compact import CompactResult
+from tablewright.core.results.summary import OperationResult
+from tablewright.core.table import Table
+from tablewright.fleet.upstream import output_of
+from tablewright.hooks.table import DEFAULT_ICEBERG_CONN_ID
+from tablewright.operators.base import TableOperator, template_fields_for
+from tablewright.operators.compact import CompactTableOperator
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context
+
+_PLAN_KEY = "plan"
+
+
+class DistributedCompactionTaskGroup(TaskGroup):
+    """`plan` stores a plan, mapped `rewrite` tasks share its file groups, and `commit` ends it.
+
+    :param table: A name in the catalog, such as `db.events`, or a location.
+    :param max_parts: The most `rewrite` tasks. Each takes whole file groups.
+    :param rewrite_args: Airflow's arguments for the `rewrite` tasks, such as `queue` or `retries`.
+    :param options: Those of `CompactTableOperator`.
+    """
+
+    def __init__(
+        self,
+        group_id: str = "compact",
+        *,
+        table: str,
+        iceberg_conn_id: str = DEFAULT_ICEBERG_CONN_ID,
+        storage_conn_id: str | None = None,
+        allow_s3_commits: bool | str = False,
+        max_parts: int | str = 32,
+        rewrite_args: Mapping[str, Any] | None = None,
+        default_args: dict[str, Any] | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__(group_id=group_id, default_args=cast(Any, default_args or {}))
+        shared: dict[str, Any] = {
+            "table": table,
+            "iceberg_conn_id": iceberg_conn_id,
+            "storage_conn_id": storage_conn_id,
+            "allow_s3_commits": allow_s3_commits,
+        }
+        with self:
+            self.plan = PlanOperator(task_id="plan", max_parts=max_parts, **shared, **options)
+            self.rewrite = RewritePartOperator.partial(
+                task_id="rewrite", **shared, **(rewrite_args or {})
+            ).expand_kwargs(self.plan.output)
+            self.commit = CommitPlanOperator(
+                task_id="commit", plan_task_id=self.plan.task_id, trigger_rule="all_done", **shared
+            )
+            self.rewrite.set_downstream(self.commit)
+
+
+class PlanOperator(CompactTableOperator):
+    """Returns the arguments of each `rewrite` task, and pushes its result under `plan`."""
+
+    template_fields = (*CompactTableOperator.template_fields, "max_parts")
+
+    def __init__(self, *, max_parts: int | str, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.max_parts = max_parts
+
+    def execute(self, context: Context) -> Any:
+        plan = super().execute(context)
+        context["ti"].xcom_push(_PLAN_KEY, plan)
+        return [{"plan_id": plan["plan_id"], "part": part} for part in range(plan["parts"])]
+
+    def _operate(
+        self, table: Table, control: RunControl, options: dict[str, Any]
+    ) -> OperationResult:
+        return table.plan_compaction(max_parts=self.max_parts, control=control, **options)
+
+
+class RewritePartOperator(TableOperator):
+    _options_type = ReadOptions
+    template_fields = template_fields_for(ReadOptions)
+
+    def __init__(self, *, plan_id: str, part: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.plan_id = plan_id
+        self.part = part
+
+    def _operate(
+        self, table: Table, control: RunControl, options: dict[str, Any]
+    ) -> OperationResult:
+        return table.rewrite_part(self.plan_id, self.part, control=control)
+
+
+class CommitPlanOperator(TableOperator):
+    _options_type = ReadOptions
+    template_fields = template_fields_for(ReadOptions)
+
+    def __init__(self, *, plan_task_id: str, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.plan_task_id = plan_task_id
+
+    def execute(self, context: Context) -> dict[str, Any]:
+        output_of(self.plan_task_id, context)
+        self._plan = context["ti"].xcom_pull(task_ids=self.plan_task_id, key=_PLAN_KEY)
+        return super().execute(context)
+
+    def _operate(
+        self, table: Table, control: RunControl, options: dict[str, Any]
+    ) -> OperationResult:
+        if self._plan["plan_id"]:
+            return table.commit_plan(self._plan["plan_id"], control=control)
+        figures = {
+            key: value for key, value in self._plan.items() if key not in ("plan_id", "parts")
+        }
+        return CompactResult(**figures)

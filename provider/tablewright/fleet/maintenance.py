@@ -1,0 +1,233 @@
+"""A policy as tasks. Nothing is read or opened until they run."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
+
+from airflow.sdk import BaseOperator, TaskGroup, conf
+from airflow.sdk.exceptions import AirflowFailException
+
+from tablewright.core.control import RunControl
+from tablewright.core.errors import FleetError
+from tablewright.core.options.base import parse_named
+from tablewright.core.policy.model import CatalogSource, DeltaRoot, Policy, plain
+from tablewright.core.progress import ProgressLog
+from tablewright.core.quantities import parse_flag, parse_positive_count
+from tablewright.core.results.fleet import FleetResult, TableOutcome
+from tablewright.fleet.upstream import output_of
+from tablewright.hooks.failures import skipping_futile_retries
+from tablewright.hooks.table import TableHook
+from tablewright.operators.deadlines import working_time
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context
+
+    from tablewright.core.iceberg.catalogs.catalog import Catalog
+    from tablewright.core.policy.run import PolicyRun
+    from tablewright.core.storage.files import Storage
+
+_TABLES_KEY, _POLICY_KEY = "tables", "policy"
+
+
+class MaintenanceTaskGroup(TaskGroup):
+    """`assess` ranks the tables, mapped `maintain` tasks take those due, and `report` sums up.
+
+    :param policy: A YAML file, whose path starts from the DAG's folder; a `Policy`; or a mapping.
+    :param dry_run: Report what is due, and change nothing.
+    :param max_tasks: The most `maintain` tasks. Unset, Airflow's `max_map_length`.
+    :param maintain_args: Airflow's arguments for the `maintain` tasks, such as `pool`.
+    """
+
+    def __init__(
+        self,
+        group_id: str = "maintenance",
+        *,
+        policy: str | os.PathLike[str] | Policy | Mapping[str, Any],
+        dry_run: bool | str = False,
+        max_tasks: int | str | None = None,
+        maintain_args: Mapping[str, Any] | None = None,
+        default_args: dict[str, Any] | None = None,
+    ) -> None:
+        super().__init__(group_id=group_id, default_args=cast(Any, default_args or {}))
+        with self:
+            self.assess = AssessOperator(
+                task_id="assess", policy=plain(policy), dry_run=dry_run, max_tasks=max_tasks
+            )
+            self.maintain = MaintainOperator.partial(
+                task_id="maintain",
+                assess_task_id=self.assess.task_id,
+                map_index_template="{{ task.batch_label }}",
+                **(maintain_args or {}),
+            ).expand_kwargs(self.assess.output)
+            self.report = ReportOperator(
+                task_id="report",
+                assess_task_id=self.assess.task_id,
+                maintain_task_id=self.maintain.task_id,
+                trigger_rule="all_done",
+            )
+            self.maintain.set_downstream(self.report)
+
+
+class _Connections:
+    def catalog(self, source: CatalogSource) -> Catalog:
+        return TableHook(
+            iceberg_conn_id=source.name, storage_conn_id=source.storage_conn_id
+        )._load_catalog()
+
+    def storage(self, source: DeltaRoot) -> Storage:
+        hook = TableHook(
+            storage_conn_id=source.storage_conn_id, allow_s3_commits=source.allow_s3_commits
+        )
+        return hook._storage()
+
+
+class PolicyOperator(BaseOperator):
+    ui_color = "#dcebf7"
+
+    _control: RunControl | None = None
+
+    @contextmanager
+    def _running(self, policy: Policy) -> Iterator[PolicyRun]:
+        from tablewright.core.policy.run import PolicyRun
+
+        self._control = RunControl(on_progress=ProgressLog(self.log.info))
+        try:
+            yield PolicyRun(policy, _Connections(), self._control)
+        finally:
+            # A timeout interrupts only this thread, and the workers have to stop too.
+            self._control.cancel()
+
+    def _log_outcome(self, outcome: TableOutcome) -> None:
+        log = self.log.error if outcome.status == "failed" else self.log.info
+        log("%s: %s. %s", outcome.table, outcome.status, " ".join(outcome.describe()))
+
+    def on_kill(self) -> None:
+        if self._control:
+            self._control.cancel()
+
+
+class AssessOperator(PolicyOperator):
+    """Returns the arguments of each `maintain` task, the most rewarding tables first."""
+
+    template_fields: Sequence[str] = ("policy", "dry_run", "max_tasks")
+
+    def __init__(
+        self, *, policy: Any, dry_run: bool | str, max_tasks: int | str | None, **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        self.policy = policy
+        self.dry_run = dry_run  # type: ignore[assignment, method-assign]
+        self.max_tasks = max_tasks
+
+    def execute(self, context: Context) -> list[dict[str, Any]]:
+        from tablewright.core.policy.document import load_policy
+
+        with skipping_futile_retries():
+            given = self.policy
+            policy = load_policy(
+                Path(self.dag.folder, os.path.expanduser(given))
+                if isinstance(given, str)
+                else given
+            )
+            dry_run = parse_named("dry_run", self.dry_run, parse_flag)
+            map_limit = conf.getint("core", "max_map_length", fallback=1024)
+            max_tasks = parse_named("max_tasks", self.max_tasks or map_limit, parse_positive_count)
+        with self._running(policy) as run:
+            assessed = run.assess()
+        result = FleetResult(dry_run=dry_run, tables=[each.outcome for each in assessed])
+        self.log.info("%s", result.headline())
+        # Workers follow the policy that was assessed, even if its file changes meanwhile.
+        context["ti"].xcom_push(_POLICY_KEY, policy.to_dict())
+        context["ti"].xcom_push(_TABLES_KEY, result.to_dict())
+        due = [] if dry_run else [each for each in assessed if each.outcome.status == "due"]
+        count = min(max_tasks, map_limit, len(due))
+        return [
+            {
+                "assignments": [dataclasses.asdict(each.assignment) for each in batch],
+                "batch_label": batch[0].outcome.table
+                + (f" and {len(batch) - 1} more" if batch[1:] else ""),
+            }
+            for batch in (due[at::count] for at in range(count))
+        ]
+
+
+class MaintainOperator(PolicyOperator):
+    """Fails if a table does, but only after the others of its batch had their turn."""
+
+    def __init__(
+        self,
+        *,
+        assess_task_id: str,
+        assignments: list[dict[str, Any]],
+        batch_label: str,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.assess_task_id = assess_task_id
+        self.assignments = assignments
+        self.batch_label = batch_label
+
+    def execute(self, context: Context) -> None:
+        from tablewright.core.policy.document import load_policy
+        from tablewright.core.policy.run import Assignment
+
+        started, ti = time.monotonic(), context["ti"]
+        policy = load_policy(ti.xcom_pull(task_ids=self.assess_task_id, key=_POLICY_KEY))
+        outcomes: list[TableOutcome] = []
+        with self._running(policy) as run:
+            for assignment in self.assignments:
+                time_left = working_time(self.execution_timeout, started)
+                outcomes.append(run.maintain(Assignment(**assignment), time_left))
+                self._log_outcome(outcomes[-1])
+                # After each table, so that the report has it even if this task is killed.
+                ti.xcom_push(_TABLES_KEY, [outcome.to_dict() for outcome in outcomes])
+        try:
+            FleetResult(dry_run=False, tables=outcomes).raise_for_failures()
+        except FleetError as error:
+            if any(outcome.retryable for outcome in outcomes):
+                raise
+            raise AirflowFailException(str(error)) from None
+
+
+class ReportOperator(PolicyOperator):
+    """Returns every table's outcome, and fails if any table did."""
+
+    def __init__(self, *, assess_task_id: str, maintain_task_id: str, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.assess_task_id = assess_task_id
+        self.maintain_task_id = maintain_task_id
+
+    def execute(self, context: Context) -> dict[str, Any]:
+        ti = context["ti"]
+        batches = output_of(self.assess_task_id, context)
+        assessment = ti.xcom_pull(task_ids=self.assess_task_id, key=_TABLES_KEY)
+        pushed = (
+            ti.xcom_pull(task_ids=self.maintain_task_id, key=_TABLES_KEY, map_indexes=at)
+            for at in range(len(batches))
+        )
+        finished = {each["table"]: each for batch in pushed for each in batch or ()}
+        lost = {"status": "failed", "error": "Its task ended early.", "retryable": True}
+        outcomes = [
+            TableOutcome.from_dict(
+                finished.get(each["table"], {**each, **lost})
+                if each["status"] == "due" and batches
+                else each
+            )
+            for each in assessment["tables"]
+        ]
+        result = FleetResult(dry_run=assessment["dry_run"], tables=outcomes)
+        for outcome in outcomes:
+            if outcome.describe():
+                self._log_outcome(outcome)
+        self.log.info("%s", result.headline())
+        if "failed" in result.counts:
+            ti.xcom_push("return_value", result.to_dict())
+        with skipping_futile_retries():
+            result.raise_for_failures()
+        return result.to_dict()

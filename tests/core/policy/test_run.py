@@ -1,0 +1,160 @@
+import json
+
+import pytest
+
+from tablewright.cli.main import run
+from tablewright.cli.maintain import AmbientAccess
+from tablewright.core.control import RunControl
+from tablewright.core.policy.document import load_policy
+from tablewright.core.policy.run import PolicyRun
+from tablewright.errors import CancelledError
+from tests.support.iceberg import local_path
+from tests.support.lakehouse import Lakehouse
+from tests.support.shop import CATALOG
+
+NOW = {"older_than": "0s", "unsafe_retention": True}
+EVERY_STEP = {
+    "expire_snapshots": {"older_than": "0s"},
+    "remove_orphans": True,
+    "vacuum": NOW,
+    "cleanup_log": NOW,
+    "verify": {"deep": True},
+}
+
+
+@pytest.fixture
+def house(shop):
+    return Lakehouse(shop)
+
+
+def maintain(house, dry_run=False, control=None, **keys):
+    access = AmbientAccess({"uri": house.shop.uri})
+    policy_run = PolicyRun(load_policy(house.policy(**keys)), access, control or RunControl())
+    return {house.short(each.table): each for each in policy_run.run(dry_run=dry_run).tables}
+
+
+def statuses(outcomes):
+    return {name: outcome.status for name, outcome in outcomes.items()}
+
+
+def steps(outcomes):
+    return {name: [step.operation for step in each.steps] for name, each in outcomes.items()}
+
+
+def test_steps_run_in_the_safe_order_and_a_second_run_finds_nothing(house):
+    rows = house.rows()
+
+    first = maintain(house, defaults=EVERY_STEP)
+
+    assert steps(first) == {
+        "raw/clicks": ["compact", "checkpoint", "vacuum", "cleanup-log", "verify"],
+        "shop.busy": ["compact", "expire-snapshots", "remove-orphans", "verify"],
+        "shop.calm": ["remove-orphans", "verify"],
+    }
+    assert house.rows() == rows
+    assert len(list(house.shop.folder.rglob("*-*.parquet"))) == 3
+    before = house.shop.contents()
+    assert set(statuses(maintain(house, defaults=EVERY_STEP)).values()) == {"healthy"}
+    assert house.shop.contents() == before
+    again = maintain(house, defaults={"vacuum": True, "thresholds": {"search_interval": "0s"}})
+    assert steps(again)["raw/clicks"] == ["vacuum"]
+
+
+def test_a_dry_run_ranks_by_benefit_for_cost_and_changes_nothing(house):
+    before = house.shop.contents()
+
+    outcomes = maintain(house, dry_run=True, defaults=EVERY_STEP)
+
+    assert list(outcomes) == ["raw/clicks", "shop.busy", "shop.calm"]
+    assert [(due.operation, due.files) for due in outcomes["raw/clicks"].due][:2] == [
+        ("compact", 12),
+        ("checkpoint", 12),
+    ]
+    assert house.shop.contents() == before
+
+
+def test_patterns_excludes_overrides_and_thresholds_choose(house):
+    house.add_iceberg("tmp_1", 6)
+    house.add_delta("a/b/c/too_deep", 1)
+    house.add_delta("_hidden", 1)
+    house.add_delta("raw/views", 6)
+
+    outcomes = maintain(
+        house,
+        catalogs=[{"name": CATALOG, "tables": "shop.*", "exclude": "*.tmp_*"}],
+        defaults={"compact": {"only_old_specs": False}, "thresholds": {"min_files": 7}},
+        overrides=[
+            {"tables": [f"{CATALOG}.shop.b*"], "thresholds": {"min_files": 2}},
+            {"tables": ["*/clicks"], "compact": False},
+        ],
+    )
+
+    assert steps(outcomes) == {
+        "raw/clicks": ["checkpoint"],
+        "shop.busy": ["compact"],
+        "shop.calm": [],
+        "raw/views": [],
+    }
+
+
+def test_the_budget_goes_to_the_most_rewarding_tables_and_the_rest_wait(house):
+    house.add_iceberg("waiting", 5)
+    planned = maintain(house, dry_run=True)
+    budget = planned["raw/clicks"].due[0].bytes + planned["shop.busy"].due[0].bytes // 2
+
+    outcomes = maintain(house, max_bytes=budget, defaults={"compact": {"min_input_files": 2}})
+
+    results = [each.steps[0].result for each in outcomes.values() if each.steps]
+    assert sum(result["rewritten_bytes"] for result in results) <= budget
+    assert results[0]["rewritten_data_files"] == 12 > 6 > results[1]["rewritten_data_files"]
+    assert statuses(outcomes)["shop.waiting"] == "deferred"
+    assert "later run" in outcomes["shop.waiting"].warnings[0]
+
+
+def test_a_failing_table_or_source_stops_only_itself_and_its_later_steps(house):
+    busy = house.shop.catalog.load_table("shop.busy")
+    local_path(next(iter(busy.scan().plan_files())).file.file_path).write_bytes(b"damaged")
+
+    outcomes = maintain(house, defaults=EVERY_STEP, delta_roots=[str(house.root), "/no/such/root"])
+
+    assert statuses(outcomes) == {
+        "raw/clicks": "maintained",
+        "shop.busy": "failed",
+        "shop.calm": "maintained",
+        "/no/such/root": "failed",
+    }
+    assert "cannot be read" in outcomes["shop.busy"].error
+    assert len(house.shop.catalog.load_table("shop.busy").snapshots()) == 6
+
+
+def test_a_step_that_a_table_does_not_support_is_left_out_with_a_warning(house):
+    busy = house.shop.catalog.load_table("shop.busy")
+    busy.transaction().set_properties({"write.format.default": "orc"}).commit_transaction()
+
+    outcome = maintain(house, defaults={"expire_snapshots": {"older_than": "0s"}})["shop.busy"]
+
+    assert [step.operation for step in outcome.steps] == ["expire-snapshots"]
+    assert "compact is left out" in outcome.warnings[0]
+
+
+def test_a_cancellation_stops_the_whole_run(house):
+    control = RunControl(on_progress=lambda each: each.step == "Rewriting" and control.cancel())
+    before = house.shop.contents()
+
+    with pytest.raises(CancelledError):
+        maintain(house, control=control)
+    assert house.shop.contents() == before
+
+
+def test_the_command_reports_on_all_and_fails_if_any_did(house, capsys):
+    policy = house.shop.folder / "policy.json"
+    policy.write_text(json.dumps(house.policy(delta_roots=[str(house.root), "/no/such/root"])))
+    words = ["maintain", str(policy), "-c", f"uri={house.shop.uri}"]
+
+    assert run([*words, "--dry-run", "--json"]) == 1
+    assert json.loads(capsys.readouterr().out)["counts"] == {"due": 2, "failed": 1, "healthy": 1}
+    assert run(words) == 1
+
+    shown = capsys.readouterr()
+    assert f"{CATALOG}.shop.busy  maintained\n  compact: Rewrote 6 files" in shown.out
+    assert "1 of 4 tables failed" in shown.err
