@@ -1,8 +1,9 @@
 import pytest
 from airflow.sdk.exceptions import AirflowNotFoundException
 
-from tablewright.errors import InvalidArgumentError, UnsupportedFeatureError
+from tablewright.errors import InvalidArgumentError, StorageError
 from tablewright.hooks import TableHook
+from tests.support.servers.gateways import dead_port
 from tests.support.shop import CATALOG
 
 
@@ -38,9 +39,11 @@ def test_a_connection_of_another_type_is_refused(define_connection):
         TableHook(iceberg_conn_id="warehouse").open_table("shop.events")
 
 
-def test_the_default_catalog_type_is_rest_and_its_refusal_holds_no_secret(define_connection):
-    define_connection("lake", host="http://127.0.0.1:9/", login="client", password="s3cret")
+def test_the_default_catalog_type_is_rest_and_its_failure_holds_no_secret(define_connection):
+    with dead_port(silent=False) as port:
+        host = f"http://127.0.0.1:{port}/"
+        define_connection("lake", host=host, login="client", password="s3cret")
 
-    with pytest.raises(UnsupportedFeatureError, match="of type rest") as refusal:
-        TableHook(iceberg_conn_id="lake").open_table("shop.events")
-    assert "s3cret" not in str(refusal.value)
+        with pytest.raises(StorageError, match="Cannot reach the catalog 'lake'") as failure:
+            TableHook(iceberg_conn_id="lake").open_table("shop.events")
+    assert "s3cret" not in str(failure.value)

@@ -8,13 +8,16 @@ import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from azure.storage.blob import generate_container_sas
+from azure.core.pipeline import PipelineContext, PipelineRequest
+from azure.core.pipeline.transport import HttpRequest
+from azure.storage.blob import ResourceTypes, generate_account_sas
 
 from tablewright import open_table
 from tablewright.core.errors import InvalidArgumentError, MissingFileError, StorageError
@@ -65,11 +68,16 @@ def assert_no_upload_is_left(store, proxied):
         assert [r for r in proxied.requests if r.method == "DELETE" and "upload_id" in r.query]
 
 
-def signature(store, lifetime):
-    expiry = datetime.now(UTC) + lifetime
-    return generate_container_sas(
-        store.access_key, store.bucket, store.secret_key, permission="racwdl", expiry=expiry
-    )
+def signed(azurite, proxied, hours):
+    """Properties as a catalog vends them, with a signature that lasts so many hours."""
+    account, expiry = azurite.access_key, datetime.now(UTC) + timedelta(hours=hours)
+    kinds = ResourceTypes(service=True, container=True, object=True)
+    return {
+        "adls.account-host": f"{proxied.origin}/{account}",
+        f"adls.sas-token.{account}.dfs.core.windows.net": generate_account_sas(
+            account, azurite.secret_key, kinds, "rwdlac", expiry
+        ),
+    }
 
 
 def temporary_keys(minio, **request):
@@ -153,7 +161,20 @@ def test_a_listing_comes_page_by_page_and_deletes_go_in_bulk(store, storage, pro
 
 
 @only("azurite", "gcs_emulator")
-def test_deletes_go_in_bulk(storage, proxied, folder):
+def test_deletes_go_in_bulk(store, storage, proxied, folder):
+    def plainly_bounded(request, forward):
+        """Azurite cannot parse the boundary that the SDK chooses."""
+        if request.query.get("comp") != "batch":
+            return forward(request)
+        body = request.body.replace(request.headers.get_boundary().encode(), b"batch")
+        changed = HttpRequest("POST", proxied.origin + request.target, dict(request.headers))
+        changed.headers["Content-Type"] = "multipart/mixed; boundary=batch"
+        changed.headers["Content-Length"] = str(len(body))
+        signer = azure_service(store).credential
+        signer.on_request(PipelineRequest(changed, PipelineContext(None)))
+        return forward(replace(request, headers=changed.headers, body=body))
+
+    proxied.tamper = plainly_bounded
     files = [f"{folder}/{number}" for number in range(10)]
     for file in files:
         storage.write(file, b"x")
@@ -282,12 +303,7 @@ def test_renewed_credentials_take_over_in_the_middle_of_a_file(store, proxied, f
     def issue(hours):
         if store.root.startswith("s3:"):
             return temporary_keys(store)
-        return {
-            "adls.account-host": f"{proxied.origin}/{store.access_key}",
-            f"adls.sas-token.{store.access_key}.dfs.core.windows.net": signature(
-                store, timedelta(hours=hours)
-            ),
-        }
+        return signed(store, proxied, hours)
 
     def used_since(start):
         sent = proxied.requests[start:]
@@ -358,11 +374,9 @@ def test_a_wrong_password_is_named(store, folder, caplog):
         Storage(properties).exists(f"{folder}/f")
 
 
-def test_an_expired_signature_is_named(azurite, caplog):
-    expired = signature(azurite, timedelta(hours=-1))
-    properties = {"adls.account-host": azurite.endpoint, "adls.sas-token": expired}
-
-    assert "have not expired" in failure_of(azurite.new_folder(), properties, caplog)
+@only("azurite")
+def test_an_expired_signature_is_named(store, proxied, folder, caplog):
+    assert "have not expired" in failure_of(folder, signed(store, proxied, hours=-1), caplog)
 
 
 @only("minio", "gcs_emulator")

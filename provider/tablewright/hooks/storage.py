@@ -23,7 +23,7 @@ _Current = Callable[[], Mapping[str, Any]]
 def storage_properties(connection: Connection) -> PropertySource:
     """The connection is read now. Temporary credentials are renewed as they are asked for."""
     conn_id = connection.conn_id
-    if connection.conn_type not in _READERS:
+    if not connection.conn_type or connection.conn_type not in _READERS:
         raise InvalidArgumentError(
             f"The connection '{conn_id}' has the type {connection.conn_type}; "
             f"storage_conn_id needs one of {', '.join(_READERS)}."
@@ -132,7 +132,7 @@ def _azure(connection: Connection) -> _Current:
     return lambda: settings
 
 
-_READERS: dict[str | None, tuple[Cloud, Callable[[Connection], _Current]]] = {
+_READERS: dict[str, tuple[Cloud, Callable[[Connection], _Current]]] = {
     "aws": (S3, _aws),
     "google_cloud_platform": (GCS, _google),
     **dict.fromkeys(("wasb", "adls", "azure_data_lake", "azure"), (AZURE, _azure)),

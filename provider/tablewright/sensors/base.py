@@ -21,7 +21,7 @@ class TableSensor(BaseSensorOperator):
 
     :param table: A name in the catalog, such as `db.events`, or a location.
     :param iceberg_conn_id: The `iceberg` connection of the catalog. A location does not use it.
-    :param storage_conn_id: The connection of an object store. Only local paths are supported.
+    :param storage_conn_id: The AWS, Google or Azure connection of the table's files.
     """
 
     template_fields: Sequence[str] = TABLE_FIELDS
@@ -43,6 +43,11 @@ class TableSensor(BaseSensorOperator):
     def _check(self, table: Table) -> PokeReturnValue: ...
 
     def poke(self, context: Context) -> PokeReturnValue:
-        hook = TableHook(iceberg_conn_id=self.iceberg_conn_id, storage_conn_id=self.storage_conn_id)
+        hook = TableHook(
+            iceberg_conn_id=self.iceberg_conn_id,
+            storage_conn_id=self.storage_conn_id,
+            # A sensor may plan a commit, but never makes one.
+            allow_s3_commits=True,
+        )
         with skipping_futile_retries():
             return self._check(hook.open_table(self.table))

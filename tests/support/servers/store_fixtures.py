@@ -109,15 +109,20 @@ def azurite(tmp_path_factory):
         delta_options={
             "azure_storage_account_name": account,
             "azure_storage_account_key": key,
-            "azure_storage_endpoint": endpoint,
-            "azure_allow_http": "true",
+            # Otherwise it lists from an offset, which Azurite ignores.
+            "azure_storage_use_emulator": "true",
         },
     )
     command = [npm_program("azurite-blob", "azurite@3.35.0"), "--blobHost", HOST]
     command += ["--blobPort", port, "--inMemoryPersistence", "--silent"]
     command += ["--disableTelemetry", "--skipApiVersionCheck"]
     env = {"AZURITE_ACCOUNTS": f"{account}:{key}"}
-    with serving(command, port=port, log=folder / "log", env=env, cwd=folder):
+    with (
+        serving(command, port=port, log=folder / "log", env=env, cwd=folder),
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        # Where deltalake looks for the emulator.
+        patch.setenv("AZURITE_BLOB_STORAGE_URL", f"http://{HOST}:{port}")
         azure_service(server).create_container(BUCKET)
         yield server
 

@@ -87,7 +87,7 @@ class AzureContainer:
             return FileNotFoundError()
         if code == "BlobAlreadyExists" or (code == "ConditionNotMet" and _is_put(error)):
             return FileExistsError()
-        return RequestError(f"{code}: {error.reason}", status)
+        return RequestError(f"{code}: {error.reason}" if code else str(error.reason), status)
 
     async def stat(self, key: str) -> Stat:
         blob = await self._client.get_blob_client(key).get_blob_properties(**self._options)

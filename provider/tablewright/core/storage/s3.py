@@ -31,6 +31,8 @@ from tablewright.core.storage.settings import is_set
 from tablewright.core.storage.store import StoredFile
 
 _CONNECTIONS = 64
+# Parsing them again would take most of the time that a new client needs.
+_SERVICE_MODELS = AioSession().get_component("data_loader")
 _NO_ANSWER = (
     exceptions.ConnectionError,
     exceptions.HTTPClientError,
@@ -63,6 +65,7 @@ def connect(name: str, properties: Mapping[str, str]) -> S3Bucket:
             "or give your own in storage_conn_id or s3.access-key-id."
         )
     session = AioSession(profile=shared("profile-name"))
+    session.register_component("data_loader", _SERVICE_MODELS)
     if any(keys):
         session.set_credentials(*keys)
     if region := shared("region"):

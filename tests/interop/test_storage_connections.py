@@ -1,0 +1,98 @@
+"""Airflow's connections to MinIO, through the official Amazon provider, and to Azurite."""
+
+import json
+
+import pytest
+from airflow.sdk._shared.secrets_masker import redact
+from airflow.sdk.exceptions import AirflowFailException
+from pyiceberg.catalog.sql import SqlCatalog
+
+from tablewright.errors import StorageError
+from tablewright.hooks import TableHook
+from tablewright.operators import CompactTableOperator
+from tablewright.sensors import CompactionNeededSensor
+from tests.support.contract import DeltaSubject, IcebergSubject
+from tests.support.servers.store_fixtures import REGION
+from tests.support.servers.store_proxy import store_proxy
+
+
+@pytest.fixture
+def define_aws(define_connection, minio):
+    def define(endpoint=minio.endpoint, password=minio.secret_key, **extra):
+        extra |= {"endpoint_url": endpoint, "region_name": REGION}
+        define_connection(
+            "files", conn_type="aws", login=minio.access_key, password=password, extra=extra
+        )
+
+    return define
+
+
+def delta_table(server):
+    subject = DeltaSubject(server.new_folder(), server.properties, server.delta_options)
+    subject.append(2)
+    return subject
+
+
+def compact(subject, **arguments):
+    arguments |= {"table": subject.name, "storage_conn_id": "files", "min_input_files": 2}
+    result = CompactTableOperator(task_id="compact", **arguments).execute({})
+    assert (len(subject.data_files()), subject.read()) == (1, subject.rows)
+    return result
+
+
+def test_an_operator_commits_on_s3_only_if_allowed_and_a_sensor_needs_no_leave(minio, define_aws):
+    define_aws()
+    subject = delta_table(minio)
+    sensor = CompactionNeededSensor(
+        task_id="due", table=subject.name, storage_conn_id="files", min_input_files=2
+    )
+
+    assert sensor.poke({}).is_done
+    with pytest.raises(AirflowFailException, match="set allow_s3_commits=True"):
+        compact(subject, allow_s3_commits="false")
+    assert minio.secret_key not in json.dumps(compact(subject, allow_s3_commits="true"))
+
+
+def test_the_storage_connection_wins_over_the_catalogs_keys(
+    minio, define_aws, define_connection, tmp_path
+):
+    uri = f"sqlite:///{tmp_path}/catalog.db"
+    catalog = SqlCatalog("lake", uri=uri, warehouse=minio.new_folder(), **minio.properties)
+    subject = IcebergSubject(catalog, {})
+    subject.append(2)
+    stale = {**minio.properties, "s3.secret-access-key": "stale", "s3.session-token": "stale"}
+    define_connection("lake", host=uri, extra={"type": "sql", **stale})
+    define_aws()
+
+    assert compact(subject, iceberg_conn_id="lake")["rewritten_data_files"] == 2
+
+
+def test_a_roles_temporary_keys_are_used_and_masked(minio, define_aws):
+    subject = delta_table(minio)
+    with store_proxy(minio) as proxied:
+        sts = {"sts": {"endpoint_url": minio.endpoint}}
+        define_aws(proxied.origin, role_arn="arn:minio:iam:::role/any", service_config=sts)
+        TableHook(storage_conn_id="files").open_table(subject.name)
+
+    (token,) = {request.headers["X-Amz-Security-Token"] for request in proxied.requests}
+    assert redact(f"sent {token}") == "sent ***"
+
+
+def test_a_role_that_cannot_be_assumed_names_the_connection(minio, define_aws):
+    define_aws(password="not-the-password", role_arn="arn:minio:iam:::role/any")
+
+    with pytest.raises(StorageError, match="'files' gave no credentials") as failure:
+        TableHook(storage_conn_id="files").open_table(minio.new_folder())
+    assert "not-the-password" not in str(failure.value)
+
+
+@pytest.mark.parametrize("conn_type", ["wasb", "adls"])
+def test_an_azure_connection_is_used_and_its_key_masked(azurite, define_connection, conn_type):
+    fields = {"host": azurite.endpoint, "login": azurite.access_key, "password": azurite.secret_key}
+    if conn_type == "adls":
+        fields = {"extra": {"connection_string": azurite.properties["adls.connection-string"]}}
+    define_connection("files", conn_type=conn_type, **fields)
+
+    compact(delta_table(azurite))
+
+    assert redact(f"sent {azurite.secret_key}") == "sent ***"
