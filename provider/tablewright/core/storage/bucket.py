@@ -13,7 +13,7 @@ from typing import ClassVar, NamedTuple, Protocol
 from tablewright.core.storage.store import StoredFile
 
 CONNECT_SECONDS = 10
-SILENCE_SECONDS = 20
+SILENCE_SECONDS = 15
 WRITE_ID = "writeid"
 """The user metadata by which a writer knows its own object."""
 
@@ -24,6 +24,10 @@ class RequestError(OSError):
     def __init__(self, reason: str, status: int | None = None) -> None:
         super().__init__(reason)
         self.status = status
+
+    @property
+    def is_denial(self) -> bool:
+        return self.status in (401, 403)
 
     @property
     def is_transient(self) -> bool:
