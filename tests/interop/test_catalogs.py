@@ -5,12 +5,11 @@ from datetime import UTC, datetime
 
 import pytest
 
-from tablewright.core.errors import CommitConflictError, StorageError, TableNotFoundError
+from tablewright.core.errors import CommitConflictError, TableNotFoundError
 from tablewright.core.iceberg.updates import LostRaceError
 from tests.support.contract import (
     ICEBERG_SCENARIOS,
     IcebergSubject,
-    expiry_and_orphan_removal_delete_only_what_is_unused,
     racing_processes_lose_no_commit,
 )
 from tests.support.servers.gateways import HANG_UP, STAY_SILENT, relay
@@ -62,28 +61,20 @@ def behind_a_relay(server, kind, fault, **properties):
         yield IcebergSubject(server.theirs, properties, losing_reply=losing_reply)
 
 
-@pytest.mark.parametrize(
-    ("kind", "scenario"),
-    [
-        (kind, scenario)
-        for kind in COMMIT_MARKS
-        for scenario in ICEBERG_SCENARIOS
-        if (kind, scenario) != ("seaweed", expiry_and_orphan_removal_delete_only_what_is_unused)
-    ],
-)
+@pytest.mark.parametrize("scenario", ICEBERG_SCENARIOS)
 def test_the_contract(server, kind, scenario):
     with behind_a_relay(server, kind, HANG_UP) as subject:
         scenario(subject)
 
 
-def test_expiry_changes_nothing_in_a_table_bucket_that_refuses_its_journal(seaweed):
+def test_expiry_warns_in_a_table_bucket_that_refuses_its_journal(seaweed):
     subject = IcebergSubject(seaweed.theirs, seaweed.properties)
     subject.append(2)
 
-    with pytest.raises(StorageError, match="access was denied"):
-        subject.open().expire_snapshots(older_than=datetime.now(UTC), retain_last=1)
+    result = subject.open().expire_snapshots(older_than=datetime.now(UTC), retain_last=1)
 
-    assert (subject.commits(), subject.read()) == (2, subject.rows)
+    assert any("refused the list" in warning for warning in result.warnings)
+    assert (subject.commits(), subject.read()) == (1, subject.rows)
 
 
 @pytest.mark.parametrize("kind", ["postgres", "hive"])

@@ -21,6 +21,12 @@ from tablewright.core.iceberg.table import IcebergTable
 from tablewright.core.iceberg.updates import AppliedMetadata, Commit
 from tablewright.core.options.expire_snapshots import ExpireSnapshotsOptions
 from tablewright.core.results.cleanup import ExpireSnapshotsResult
+from tablewright.core.storage.files import AccessDeniedError
+
+_NO_JOURNAL = (
+    "The store refused the list of files to delete, as table buckets do with names they do not "
+    "know. What an interrupted expiry leaves there is found only by remove-orphans."
+)
 
 
 def expire_snapshots(
@@ -46,7 +52,10 @@ def expire_snapshots(
 
         if commit:
             if planned.deleted_files:
-                journals.append(write_journal(sweep, base))
+                try:
+                    journals.append(write_journal(sweep, base))
+                except AccessDeniedError:
+                    warnings.append(_NO_JOURNAL)
             expiry = _expire(table, expiry, options, now, control)
         if not isinstance(table.metadata, AppliedMetadata):
             for location in superseded:

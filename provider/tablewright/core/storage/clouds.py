@@ -7,11 +7,8 @@ import threading
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from tablewright.core.errors import (
-    InvalidArgumentError,
-    TablewrightError,
-    UnsupportedFeatureError,
-)
+from tablewright.core.errors import InvalidArgumentError, TablewrightError
+from tablewright.core.extras import needing_extra, quiet_sdk_logs
 from tablewright.core.storage.bucket import Bucket, described
 from tablewright.core.storage.locations import split_location
 from tablewright.core.storage.redaction import redacted, secrets_in
@@ -66,13 +63,9 @@ class Clients:
         if self._on_secret:
             for secret in secrets_in(properties):
                 self._on_secret(secret)
-        try:
+        with needing_extra(cloud.extra, cloud.name):
             module = importlib.import_module(f"{__package__}.{cloud.extra}")
-        except ImportError as error:
-            raise UnsupportedFeatureError(
-                f"{cloud.name} needs {error.name or 'an SDK'}; "
-                f"run pip install 'airflow-provider-tablewright[{cloud.extra}]'."
-            ) from None
+        quiet_sdk_logs()
         try:
             bucket: Bucket = module.connect(authority, properties)
         except TablewrightError:

@@ -18,6 +18,7 @@ from tablewright.core.errors import (
     StorageError,
     UnsupportedFeatureError,
 )
+from tablewright.core.storage.bucket import RequestError
 from tablewright.core.storage.clouds import CLOUDS, S3, Clients, cloud_of
 from tablewright.core.storage.download import Download
 from tablewright.core.storage.local import LocalStore
@@ -30,6 +31,10 @@ from tablewright.core.storage.store import DELETE_BATCH_SIZE, Store, StoredFile
 log = logging.getLogger(__name__)
 
 _DELETE_THREADS = 8
+
+
+class AccessDeniedError(StorageError):
+    """An object store refused the request, for its credentials or by its own rules."""
 
 
 class NameTakenError(StorageError):
@@ -282,4 +287,6 @@ def _translated(action: str, location: str) -> Iterator[None]:
     except (FileNotFoundError, NotADirectoryError) as error:
         raise MissingFileError(f"Cannot {action} {location}: no such file.") from error
     except OSError as error:
-        raise StorageError(f"Cannot {action} {location}: {error.strerror or error}.") from error
+        is_denial = isinstance(error, RequestError) and error.is_denial
+        kind = AccessDeniedError if is_denial else StorageError
+        raise kind(f"Cannot {action} {location}: {error.strerror or error}.") from error

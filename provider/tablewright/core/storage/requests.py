@@ -63,7 +63,7 @@ class Requests:
                 return result
             if not isinstance(failure, RequestError):
                 break
-            if may_renew and _is_denial(failure) and self._properties(key) != properties:
+            if may_renew and failure.is_denial and self._properties(key) != properties:
                 may_renew = False
                 continue
             patience = RETRY_SECONDS if self._has_answered else FIRST_RETRY_SECONDS
@@ -95,10 +95,6 @@ def _explained(bucket: Bucket, error: Exception) -> OSError:
     return bucket.explain(error)
 
 
-def _is_denial(failure: RequestError) -> bool:
-    return failure.status in (401, 403)
-
-
 def _for_the_user(failure: OSError, properties: Mapping[str, str]) -> OSError:
     if isinstance(failure, FileNotFoundError | FileExistsError):
         return type(failure)()
@@ -108,7 +104,7 @@ def _for_the_user(failure: OSError, properties: Mapping[str, str]) -> OSError:
         return OSError(reason)
     if failure.status is None:
         reason = f"the store did not answer ({reason}); check the endpoint and the network"
-    elif _is_denial(failure):
+    elif failure.is_denial:
         reason = (
             f"access was denied ({reason}); check that the credentials are right, "
             "have not expired and allow this"

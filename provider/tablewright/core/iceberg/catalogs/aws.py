@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import logging
 from typing import Any
 
 from botocore.session import Session
 
+from tablewright.core.extras import quiet_sdk_logs
 from tablewright.core.iceberg.catalogs.settings import Settings
 
 
@@ -16,10 +16,7 @@ def aws_session(settings: Settings, prefix: str) -> Any:
     def setting(key: str) -> str | None:
         return settings.first(f"{prefix}.{key}", f"client.{key}")
 
-    # At DEBUG, which a task inherits from Airflow, botocore logs signed headers and their token.
-    sdk_log = logging.getLogger("botocore")
-    if sdk_log.level == logging.NOTSET and sdk_log.isEnabledFor(logging.DEBUG):
-        sdk_log.setLevel(logging.INFO)
+    quiet_sdk_logs()
     session = Session(profile=setting("profile-name"))
     if region := setting("region"):
         session.set_config_variable("region", region)

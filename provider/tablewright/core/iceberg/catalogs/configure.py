@@ -11,8 +11,8 @@ from typing import Any
 import yaml
 
 from tablewright.core.errors import InvalidArgumentError, UnsupportedFeatureError
+from tablewright.core.extras import needing_extra
 from tablewright.core.iceberg.catalogs.catalog import Catalog
-from tablewright.core.iceberg.catalogs.extras import needing_extra
 from tablewright.core.iceberg.catalogs.settings import Settings
 from tablewright.core.storage.files import Storage
 

@@ -14,7 +14,7 @@ import sqlalchemy as sa
 from sqlalchemy.exc import SQLAlchemyError
 
 from tablewright.core.errors import InvalidArgumentError, StorageError, UnsupportedFeatureError
-from tablewright.core.iceberg.catalogs.extras import needing_extra
+from tablewright.core.extras import needing_extra
 from tablewright.core.iceberg.catalogs.settings import Settings
 
 # The JDBC driver's other parameters tune that driver, and libpq would refuse them.

@@ -9,7 +9,7 @@ from urllib.parse import quote, urlencode
 import httpx
 
 from tablewright.core.errors import StorageError
-from tablewright.core.iceberg.catalogs.extras import needing_extra
+from tablewright.core.extras import needing_extra
 from tablewright.core.iceberg.catalogs.rest.authorization import (
     Authorization,
     custom_headers,
