@@ -9,7 +9,9 @@ import sqlalchemy as sa
 from hive_metastore import ttypes as hive_types
 
 from tablewright.changes import AddColumn, DeleteColumn, RenameColumn
+from tablewright.core.control import RunControl
 from tablewright.core.errors import (
+    CancelledError,
     CommitConflictError,
     RefusedError,
     StorageError,
@@ -192,6 +194,21 @@ def test_we_wait_for_another_writers_lock_and_leave_none_behind(hive):
 
     assert [lock.lockid for lock in locks_on(hive, subject)] == [held.lockid]
     assert "owner" not in subject.properties()
+
+
+def test_a_cancellation_ends_the_wait_for_a_lock(hive):
+    subject, control = subject_on(hive), RunControl()
+    subject.append(2)
+    with hive_client(hive) as client:
+        held = client.lock(hive.theirs._create_lock_request(*subject.name.split(".")))
+
+    with relay(hive.port, lambda data: control.cancel() if b"check_lock" in data else None) as port:
+        subject.opening["catalog_properties"] = hive.through(port)
+        with pytest.raises(CancelledError):
+            subject.open().compact(rewrite_all=True, control=control)
+
+    assert [lock.lockid for lock in locks_on(hive, subject)] == [held.lockid]
+    assert (subject.commits(), subject.read()) == (2, subject.rows)
 
 
 def test_a_lock_whose_reply_is_lost_is_found_and_released(hive):

@@ -97,7 +97,9 @@ class IcebergTable:
             commit = replace(commit, requirements=(*same_table, *commit.requirements))
         control.check()
         try:
-            self.metadata = self.catalog.commit(self.name, base, commit)
+            self.metadata = self.catalog.commit(
+                self.name, base, replace(commit, sleep=control.sleep)
+            )
         except LostRaceError:
             # The winner may be our own request, sent twice by a proxy or an SDK.
             return has_landed(commit, self.refresh())

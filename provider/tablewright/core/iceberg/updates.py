@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import time
 import uuid
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -58,11 +58,15 @@ class AppliedMetadata(TableMetadata):
 
 @dataclass(frozen=True)
 class Commit:
-    """`staged_files` serve this attempt alone, and go if it loses the race."""
+    """`staged_files` serve this attempt alone, and go if it loses the race.
+
+    A catalog that has to wait before it sends the commit does so with `sleep`, which may cancel it.
+    """
 
     requirements: tuple[Json, ...]
     updates: tuple[Json, ...]
     staged_files: tuple[str, ...] = ()
+    sleep: Callable[[float], None] = time.sleep
 
 
 def assert_unchanged(metadata: TableMetadata, *types: str) -> tuple[Json, ...]:

@@ -60,7 +60,7 @@ class HiveCatalog:
 
     def commit(self, table: str, base: TableMetadata, commit: Commit) -> TableMetadata:
         def swap(updated: TableMetadata) -> bool:
-            with self._lock(table, base) as heartbeat:
+            with self._lock(table, base, commit.sleep) as heartbeat:
                 entry = self._entry(table)
                 if metastores.metadata_location(parameters_of(entry)) != base.file_location:
                     return False
@@ -78,11 +78,11 @@ class HiveCatalog:
         return commit_by_swap(self._storage, base, commit, swap)
 
     def _lock(
-        self, table: str, metadata: TableMetadata
+        self, table: str, metadata: TableMetadata, sleep: Callable[[float], None]
     ) -> AbstractContextManager[Callable[[], object]]:
         if table_property(metadata.properties, "engine.hive.lock-enabled", parse_flag, self._locks):
             database, name = metastores.split_name(table)
-            return table_lock(self._metastore, database, name, self._lock_timeout_ms / 1000)
+            return table_lock(self._metastore, database, name, self._lock_timeout_ms / 1000, sleep)
         return nullcontext(lambda: None)
 
     def _alter(self, table: str, entry: Struct, expected_location: str) -> None:

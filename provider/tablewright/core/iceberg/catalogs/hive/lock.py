@@ -30,7 +30,7 @@ _LOCK_ID, _STATE, _AGENT = 1, 2, 13
 
 @contextmanager
 def table_lock(
-    metastore: Metastore, database: str, table: str, timeout: float
+    metastore: Metastore, database: str, table: str, timeout: float, sleep: Callable[[float], None]
 ) -> Iterator[Callable[[], object]]:
     """Yields a heartbeat, which raises if the metastore has taken the lock away."""
     agent = f"Tablewright-{uuid.uuid4()}"
@@ -51,7 +51,7 @@ def table_lock(
     try:
         reply = _ask(metastore, "lock", request)
         lock_id = reply[_LOCK_ID].content
-        _wait(metastore, reply, timeout)
+        _wait(metastore, reply, timeout, sleep)
         yield lambda: metastore.call("heartbeat", struct({1: i64(lock_id), 2: i64(0)}))
     finally:
         try:
@@ -62,7 +62,9 @@ def table_lock(
             log.warning("A lock on %s.%s may remain until it expires. %s", database, table, error)
 
 
-def _wait(metastore: Metastore, reply: Struct, timeout: float) -> None:
+def _wait(
+    metastore: Metastore, reply: Struct, timeout: float, sleep: Callable[[float], None]
+) -> None:
     deadline = time.monotonic() + timeout
     pause = 0.05
     while reply[_STATE].content != _ACQUIRED:
@@ -71,7 +73,7 @@ def _wait(metastore: Metastore, reply: Struct, timeout: float) -> None:
                 "Another writer holds the table's lock in the metastore; run again, "
                 "or look for an abandoned lock with SHOW LOCKS in Hive."
             )
-        time.sleep(pause)
+        sleep(pause)
         pause = min(pause * 1.5, 2)
         reply = _ask(metastore, "check_lock", {1: reply[_LOCK_ID]})
 
