@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tablewright import Table, operators, results, sensors
+from tablewright import Table, operators, results, sensors, triggers
 from tablewright.cli.arguments import build_parsers
 from tests.support.dag_runs import run_dag
 from tests.support.signatures import own_defaults
@@ -15,7 +15,12 @@ from tests.support.signatures import own_defaults
 ROOT = Path(__file__).parents[1]
 README = (ROOT / "README.md").read_text()
 REFERENCE = (ROOT / "docs/operators.md").read_text()
-SECTIONS = dict(re.findall(r"^##+ (.+?)\n(.*?)(?=^##|\Z)", REFERENCE, re.MULTILINE | re.DOTALL))
+SENSORS = (ROOT / "docs/sensors.md").read_text()
+SECTIONS = {
+    title: text
+    for page in (REFERENCE, SENSORS)
+    for title, text in re.findall(r"^##+ (.+?)\n(.*?)(?=^##|\Z)", page, re.MULTILINE | re.DOTALL)
+}
 
 
 def documented_defaults(*titles):
@@ -50,9 +55,19 @@ def test_a_sensors_options_and_defaults_are_documented(name):
     of_compaction = documented_defaults("CompactTableOperator")
     borrowed = {key: of_compaction[key] for key in quoted(SECTIONS[name]) & set(of_compaction)}
 
-    documented = documented_defaults("Every task", name) | borrowed
+    documented = borrowed | documented_defaults("Every task", "Every sensor", name)
 
     assert documented == spelt(own_defaults(getattr(sensors, name)))
+
+
+def test_the_watchers_options_are_documented_and_its_sample_is_a_dag():
+    names = {}
+
+    exec(python_sample(SENSORS), names)
+
+    assert names["dag"].task_ids == ["load"]
+    documented = documented_defaults("Every task", "NewDataTrigger")
+    assert documented == spelt(own_defaults(triggers.NewDataTrigger))
 
 
 @pytest.mark.parametrize(
@@ -69,6 +84,7 @@ def test_a_sensors_options_and_defaults_are_documented(name):
         ("CleanupLogOperator", results.CleanupLogResult),
         ("InspectTableOperator", results.InspectResult),
         ("VerifyTableOperator", results.VerifyResult),
+        ("NewDataSensor", results.NewDataResult),
         ("files", results.FileInfo),
     ],
 )
@@ -87,7 +103,7 @@ def test_every_command_and_method_is_documented():
 
 
 def test_links_lead_to_files():
-    for folder, text in ((ROOT, README), (ROOT / "docs", REFERENCE)):
+    for folder, text in ((ROOT, README), (ROOT / "docs", REFERENCE + SENSORS)):
         links = re.findall(r"\]\(([^)#]+)", text)
         assert [link for link in links if not (folder / link).exists()] == []
 

@@ -22,6 +22,7 @@ from tablewright.core.results.inspect import (
     SizeBucket,
 )
 from tablewright.core.results.migrate import MigrateResult
+from tablewright.core.results.new_data import NewDataResult
 from tablewright.core.results.rewrite_manifests import RewriteManifestsResult
 from tablewright.core.results.verify import Problem, VerifyResult
 
@@ -38,6 +39,7 @@ __all__ = [
     "FleetResult",
     "InspectResult",
     "MigrateResult",
+    "NewDataResult",
     "PartResult",
     "PartitionInfo",
     "PlanResult",

@@ -70,7 +70,10 @@ def test_compaction_sensor_agrees_with_the_operator(shop, table):
 
 
 def test_compaction_sensor_has_the_defaults_of_the_operator():
-    assert own_defaults(CompactionNeededSensor).items() < own_defaults(CompactTableOperator).items()
+    defaults = own_defaults(CompactionNeededSensor)
+    del defaults["deferrable"]
+
+    assert defaults.items() < own_defaults(CompactTableOperator).items()
 
 
 def test_checkpoint_sensor_waits_for_a_complete_checkpoint_at_or_after_a_version(shop):

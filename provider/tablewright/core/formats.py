@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
+from tablewright.core.arrivals.watermark import Watermark
 from tablewright.core.control import RunControl
 from tablewright.core.delta.table import DeltaTable, is_delta_table
 from tablewright.core.errors import UnsupportedFeatureError
@@ -34,6 +35,7 @@ from tablewright.core.results.compact import CompactResult
 from tablewright.core.results.evolve_spec import EvolveSpecResult
 from tablewright.core.results.inspect import FileInfo, InspectResult
 from tablewright.core.results.migrate import MigrateResult
+from tablewright.core.results.new_data import NewDataResult
 from tablewright.core.results.rewrite_manifests import RewriteManifestsResult
 from tablewright.core.results.verify import VerifyResult
 from tablewright.core.schema.migration import Migration
@@ -157,6 +159,16 @@ class IcebergOperations:
 
         return has_partition_spec(self._latest().metadata, fields)
 
+    def has_partition(self, where: str, branch: str | None) -> bool:
+        from tablewright.core.iceberg.arrivals import has_partition
+
+        return has_partition(self._latest(), where, branch)
+
+    def new_data(self, since: Watermark | datetime | None, branch: str | None) -> NewDataResult:
+        from tablewright.core.iceberg.arrivals import new_data
+
+        return new_data(self._latest(), since, branch)
+
     def checkpoint_version(self) -> int | None:
         raise UnsupportedFeatureError(
             "This is an Iceberg table, and only Delta tables have checkpoints; to wait for its "
@@ -265,6 +277,16 @@ class DeltaOperations:
             "This is a Delta table, whose partitioning is fixed; to wait for its columns, use "
             "SchemaSensor."
         )
+
+    def has_partition(self, where: str, branch: str | None) -> bool:
+        from tablewright.core.delta.arrivals import has_partition
+
+        return has_partition(self._table, where, branch)
+
+    def new_data(self, since: Watermark | datetime | None, branch: str | None) -> NewDataResult:
+        from tablewright.core.delta.arrivals import new_data
+
+        return new_data(self._table, since, branch)
 
     def checkpoint_version(self) -> int | None:
         return self._table.latest_checkpoint_version()

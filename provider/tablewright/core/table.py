@@ -7,8 +7,10 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
+from tablewright.core.arrivals.watermark import moment_of, parse_since
 from tablewright.core.control import RunControl
 from tablewright.core.errors import InvalidArgumentError, naming_table
 from tablewright.core.options.base import parse_named
@@ -22,7 +24,13 @@ from tablewright.core.options.remove_orphans import RemoveOrphansOptions
 from tablewright.core.options.rewrite_manifests import RewriteManifestsOptions
 from tablewright.core.options.vacuum import VacuumOptions
 from tablewright.core.options.verify import VerifyOptions
-from tablewright.core.quantities import parse_count, parse_flag, parse_positive_count
+from tablewright.core.quantities import (
+    parse_count,
+    parse_duration,
+    parse_flag,
+    parse_positive_count,
+    parse_text,
+)
 from tablewright.core.results.checkpoint import CheckpointResult
 from tablewright.core.results.cleanup import (
     CleanupLogResult,
@@ -35,6 +43,7 @@ from tablewright.core.results.distributed import PartResult, PlanResult
 from tablewright.core.results.evolve_spec import EvolveSpecResult
 from tablewright.core.results.inspect import FileInfo, InspectResult
 from tablewright.core.results.migrate import MigrateResult
+from tablewright.core.results.new_data import NewDataResult
 from tablewright.core.results.rewrite_manifests import RewriteManifestsResult
 from tablewright.core.results.verify import VerifyResult
 from tablewright.core.schema.documents import parse_rendered
@@ -194,6 +203,25 @@ class Table:
         with naming_table(self.name):
             return self._operations.has_spec(parse_named("fields", fields, parse_names))
 
+    def has_partition(self, where: str, *, branch: str | None = None) -> bool:
+        """Whether a data file is in a partition that meets this condition on partition columns."""
+        with naming_table(self.name):
+            condition = parse_named("where", where, parse_text)
+            return self._operations.has_partition(condition, _parse_branch(branch))
+
+    def new_data(
+        self, since: datetime | timedelta | str | None = None, *, branch: str | None = None
+    ) -> NewDataResult:
+        """Whether rows changed since a watermark, a time or an age. Unset, it only gives one."""
+        with naming_table(self.name):
+            start = parse_named("since", since, parse_since)
+            return self._operations.new_data(start, _parse_branch(branch))
+
+    def is_idle(self, idle_for: timedelta | str, *, branch: str | None = None) -> bool:
+        with naming_table(self.name):
+            start = moment_of(parse_named("idle_for", idle_for, parse_duration))
+            return not self._operations.new_data(start, _parse_branch(branch)).has_new_data
+
     def latest_checkpoint_version(self) -> int | None:
         """The version of the newest complete checkpoint."""
         with naming_table(self.name):
@@ -265,6 +293,10 @@ def open_in_catalog(
 def _absolute(path: str) -> str:
     # Dropping `link/..` as text would name another folder than the system does.
     return os.path.realpath(path) if ".." in path.split("/") else os.path.abspath(path)
+
+
+def _parse_branch(branch: object) -> str | None:
+    return None if branch is None else parse_named("branch", branch, parse_text)
 
 
 def _parse_columns(value: object) -> Mapping[str, str | None]:

@@ -4,10 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from airflow.sdk import PokeReturnValue
-
-from tablewright.core.results.summary import summarise
-from tablewright.core.table import Table
 from tablewright.sensors.base import TableSensor
 
 _PLANNING_OPTIONS = (
@@ -32,7 +28,9 @@ class CompactionNeededSensor(TableSensor):
     It reads only metadata. The XCom is the result of that dry run.
     """
 
-    template_fields = (*TableSensor.template_fields, *_PLANNING_OPTIONS)
+    _condition = "compaction-needed"
+    _argument_names = _PLANNING_OPTIONS
+    template_fields = (*TableSensor.template_fields, *_argument_names)
 
     def __init__(
         self,
@@ -64,9 +62,3 @@ class CompactionNeededSensor(TableSensor):
         self.output_spec_id = output_spec_id
         self.only_old_specs = only_old_specs
         self.allow_format_change = allow_format_change
-
-    def _check(self, table: Table) -> PokeReturnValue:
-        options = {name: getattr(self, name) for name in _PLANNING_OPTIONS}
-        plan = table.compact(dry_run=True, **options)
-        self.log.info("%s: %s", table.name, summarise(plan).headline)
-        return PokeReturnValue(is_done=plan.file_groups > 0, xcom_value=plan.to_dict())

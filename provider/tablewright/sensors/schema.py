@@ -5,10 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from airflow.sdk import PokeReturnValue
-
-from tablewright.core.errors import InvalidArgumentError
-from tablewright.core.table import Table
 from tablewright.sensors.base import TableSensor
 
 
@@ -19,7 +15,9 @@ class SchemaSensor(TableSensor):
     :param migration_id: The id under which a migration is recorded in the table.
     """
 
-    template_fields = (*TableSensor.template_fields, "columns", "migration_id")
+    _condition = "schema"
+    _argument_names = ("columns", "migration_id")
+    template_fields = (*TableSensor.template_fields, *_argument_names)
 
     def __init__(
         self,
@@ -31,14 +29,3 @@ class SchemaSensor(TableSensor):
         super().__init__(**kwargs)
         self.columns = columns
         self.migration_id = migration_id
-
-    def _check(self, table: Table) -> PokeReturnValue:
-        if self.columns is None and self.migration_id is None:
-            raise InvalidArgumentError("SchemaSensor needs columns or a migration_id to wait for.")
-        if self.columns is not None and not table.has_columns(self.columns):
-            self.log.info("%s does not have the columns %s yet.", table.name, self.columns)
-            return PokeReturnValue(is_done=False)
-        if self.migration_id is not None and not table.has_migration(self.migration_id):
-            self.log.info("%s has not had the migration '%s' yet.", table.name, self.migration_id)
-            return PokeReturnValue(is_done=False)
-        return PokeReturnValue(is_done=True)

@@ -1,0 +1,1 @@
+"""What both formats share of asking whether data has arrived."""
