@@ -1,16 +1,20 @@
 PYTHON ?= python3
 VENV ?= .venv
+PORT ?= 8080
 BIN := $(VENV)/bin
 
-.PHONY: demo test interop lint format
+.PHONY: demo ui test interop lint format
 
 demo: $(VENV)/.installed
 	@$(BIN)/tablewright demo
 
+ui: $(VENV)/.installed
+	@$(BIN)/python -m tablewright.cli.demo.serve --port $(PORT)
+
 test: $(VENV)/.installed-test
 	$(BIN)/pytest --ignore=tests/interop --numprocesses=2 --dist=loadfile $(ARGS)
 
-# Needs a JDK (17 or 21), Maven, PostgreSQL, npm and micromamba. The last two install
+# Needs a JDK (17 or 21), Maven, PostgreSQL, Chromium, npm and micromamba. The last two install
 # Azurite, MinIO and SeaweedFS into ~/.cache/tablewright, unless those are on the PATH.
 interop: $(VENV)/.installed-test $(VENV)/.installed-interop
 	$(BIN)/pytest tests/interop $(ARGS)

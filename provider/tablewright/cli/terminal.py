@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.text import Text
 
 from tablewright.core.control import Progress
-from tablewright.core.progress import ProgressLog, describe_progress
+from tablewright.core.progress import ProgressLog
 from tablewright.core.quantities import format_size
 from tablewright.core.results.inspect import FileInfo
 from tablewright.core.results.summary import OperationResult, counted, summarise
@@ -92,13 +92,15 @@ def show_files(files: Sequence[FileInfo]) -> None:
 
 @contextmanager
 def showing_progress() -> Iterator[Callable[[Progress], None]]:
-    """A status line that is redrawn in a terminal, and a line now and then anywhere else."""
+    """A bar for each step in a terminal, and a line now and then anywhere else."""
     console = Console(stderr=True)
     if not console.is_terminal:
         yield ProgressLog(lambda line: show(text(line), stderr=True))
         return
-    with console.status("Planning") as status:
-        yield lambda progress: status.update(text(describe_progress(progress)))
+    from tablewright.cli.progress_bars import showing_bars
+
+    with showing_bars(console) as on_progress:
+        yield on_progress
 
 
 @contextmanager

@@ -66,6 +66,7 @@ class DistributedCompactionTaskGroup(TaskGroup):
 class PlanOperator(CompactTableOperator):
     """Returns the arguments of each `rewrite` task, and pushes its result under `plan`."""
 
+    _operation = "plan-compaction"
     template_fields = (*CompactTableOperator.template_fields, "max_parts")
 
     def __init__(self, *, max_parts: int | str, **kwargs: Any) -> None:
@@ -84,6 +85,7 @@ class PlanOperator(CompactTableOperator):
 
 
 class RewritePartOperator(TableOperator):
+    _operation = "rewrite-part"
     _options_type = ReadOptions
     template_fields = template_fields_for(ReadOptions)
 
@@ -99,6 +101,7 @@ class RewritePartOperator(TableOperator):
 
 
 class CommitPlanOperator(TableOperator):
+    _operation = "compact"
     _options_type = ReadOptions
     template_fields = template_fields_for(ReadOptions)
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 import dataclasses
 import os
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
-from airflow.sdk import BaseOperator, TaskGroup, conf
+from airflow.sdk import TaskGroup, conf
 from airflow.sdk.exceptions import AirflowFailException
 
 from tablewright.core.control import RunControl
@@ -20,16 +20,21 @@ from tablewright.core.policy.model import CatalogSource, DeltaRoot, Policy, plai
 from tablewright.core.progress import ProgressLog
 from tablewright.core.quantities import parse_flag, parse_positive_count
 from tablewright.core.results.fleet import FleetResult, TableOutcome
+from tablewright.fleet.reporting import assessment_report, hear, settle
 from tablewright.fleet.upstream import output_of
 from tablewright.hooks.failures import skipping_futile_retries
 from tablewright.hooks.table import TableHook
 from tablewright.operators.deadlines import working_time
+from tablewright.visibility.assets import ANY_MAINTENANCE
+from tablewright.visibility.operator import RecordedOperator
+from tablewright.visibility.recorder import Recorder
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
 
     from tablewright.core.iceberg.catalogs.catalog import Catalog
     from tablewright.core.policy.run import PolicyRun
+    from tablewright.core.results.summary import OperationResult
     from tablewright.core.storage.files import Storage
 
 _TABLES_KEY, _POLICY_KEY = "tables", "policy"
@@ -55,6 +60,8 @@ class MaintenanceTaskGroup(TaskGroup):
         default_args: dict[str, Any] | None = None,
     ) -> None:
         super().__init__(group_id=group_id, default_args=cast(Any, default_args or {}))
+        maintain_args = dict(maintain_args or {})
+        maintain_args["outlets"] = [*maintain_args.get("outlets", ()), ANY_MAINTENANCE]
         with self:
             self.assess = AssessOperator(
                 task_id="assess", policy=plain(policy), dry_run=dry_run, max_tasks=max_tasks
@@ -63,7 +70,7 @@ class MaintenanceTaskGroup(TaskGroup):
                 task_id="maintain",
                 assess_task_id=self.assess.task_id,
                 map_index_template="{{ task.batch_label }}",
-                **(maintain_args or {}),
+                **maintain_args,
             ).expand_kwargs(self.assess.output)
             self.report = ReportOperator(
                 task_id="report",
@@ -87,18 +94,18 @@ class _Connections:
         return hook._storage()
 
 
-class PolicyOperator(BaseOperator):
-    ui_color = "#dcebf7"
-
-    _control: RunControl | None = None
-
+class PolicyOperator(RecordedOperator):
     @contextmanager
-    def _running(self, policy: Policy) -> Iterator[PolicyRun]:
+    def _running(
+        self,
+        policy: Policy,
+        on_result: Callable[[str, OperationResult], None] = lambda label, result: None,
+    ) -> Iterator[PolicyRun]:
         from tablewright.core.policy.run import PolicyRun
 
         self._control = RunControl(on_progress=ProgressLog(self.log.info))
         try:
-            yield PolicyRun(policy, _Connections(), self._control)
+            yield PolicyRun(policy, _Connections(), self._control, on_result)
         finally:
             # A timeout interrupts only this thread, and the workers have to stop too.
             self._control.cancel()
@@ -106,10 +113,6 @@ class PolicyOperator(BaseOperator):
     def _log_outcome(self, outcome: TableOutcome) -> None:
         log = self.log.error if outcome.status == "failed" else self.log.info
         log("%s: %s. %s", outcome.table, outcome.status, " ".join(outcome.describe()))
-
-    def on_kill(self) -> None:
-        if self._control:
-            self._control.cancel()
 
 
 class AssessOperator(PolicyOperator):
@@ -142,6 +145,7 @@ class AssessOperator(PolicyOperator):
             assessed = run.assess()
         result = FleetResult(dry_run=dry_run, tables=[each.outcome for each in assessed])
         self.log.info("%s", result.headline())
+        Recorder(context).store([assessment_report(each, dry_run) for each in assessed], "assess")
         # Workers follow the policy that was assessed, even if its file changes meanwhile.
         context["ti"].xcom_push(_POLICY_KEY, policy.to_dict())
         context["ti"].xcom_push(_TABLES_KEY, result.to_dict())
@@ -180,10 +184,14 @@ class MaintainOperator(PolicyOperator):
         started, ti = time.monotonic(), context["ti"]
         policy = load_policy(ti.xcom_pull(task_ids=self.assess_task_id, key=_POLICY_KEY))
         outcomes: list[TableOutcome] = []
-        with self._running(policy) as run:
-            for assignment in self.assignments:
+        self._recorder = Recorder(context)
+        with self._running(policy, lambda label, result: hear(turn, result)) as run:
+            for assignment in (Assignment(**each) for each in self.assignments):
+                self._table_label = None if self.assignments[1:] else run.label(assignment)
                 time_left = working_time(self.execution_timeout, started)
-                outcomes.append(run.maintain(Assignment(**assignment), time_left))
+                with self._recorder.turn(run.label(assignment), "maintain") as turn:
+                    outcomes.append(run.maintain(assignment, time_left))
+                    settle(turn, outcomes[-1])
                 self._log_outcome(outcomes[-1])
                 # After each table, so that the report has it even if this task is killed.
                 ti.xcom_push(_TABLES_KEY, [outcome.to_dict() for outcome in outcomes])

@@ -1,0 +1,1 @@
+"""What tasks tell the world of their work: reports, metrics, asset events and lineage."""

@@ -1,0 +1,41 @@
+"""The base of every task that works on tables."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from airflow.sdk import BaseOperator
+
+from tablewright.core.control import RunControl
+from tablewright.visibility.assets import ANY_MAINTENANCE
+from tablewright.visibility.lineage import lineage_of
+from tablewright.visibility.links import TableHealthLink
+from tablewright.visibility.recorder import Recorder
+
+if TYPE_CHECKING:
+    from airflow.providers.openlineage.extractors import OperatorLineage
+
+
+class RecordedOperator(BaseOperator):
+    ui_color = "#dcebf7"
+    operator_extra_links = (TableHealthLink(),)
+
+    _control: RunControl | None = None
+    _recorder: Recorder | None = None
+    _table_label: str | None = None
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        if self._changes_tables and ANY_MAINTENANCE not in self.outlets:
+            self.add_outlets([ANY_MAINTENANCE])
+
+    @property
+    def _changes_tables(self) -> bool:
+        return False
+
+    def get_openlineage_facets_on_complete(self, task_instance: Any) -> OperatorLineage[Any, Any]:
+        return lineage_of(self._recorder.visits if self._recorder else [])
+
+    def on_kill(self) -> None:
+        if self._control:
+            self._control.cancel()

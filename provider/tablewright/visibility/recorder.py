@@ -1,0 +1,162 @@
+"""Turns a task's results into reports, metrics and asset events. None of it can fail the task."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from airflow.sdk._shared.secrets_masker import redact
+from airflow.sdk.bases.xcom import BaseXCom
+
+from tablewright.core.results.summary import OperationResult, summarise
+from tablewright.core.storage.redaction import redacted
+from tablewright.visibility import metrics
+from tablewright.visibility.assets import ANY_MAINTENANCE, asset_of
+from tablewright.visibility.effects import changed_table, is_dry_run
+from tablewright.visibility.lineage import Visit
+from tablewright.visibility.reports import (
+    REPORT_KEY,
+    Health,
+    Status,
+    Step,
+    TableReport,
+    to_document,
+)
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context
+
+log = logging.getLogger(__name__)
+
+_EVENT_VERSION = 1
+_LONGEST_TEXT = 2000
+_MOST_WARNINGS = 10
+
+
+@contextmanager
+def never_failing(purpose: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        log.warning("Could not %s: %s", purpose, error)
+
+
+@dataclass
+class Turn:
+    """One table's share of a task, filled in as the work goes on."""
+
+    label: str
+    operation: str
+    format: str | None = None
+    location: str | None = None
+    before: Health | None = None
+    after: Health | None = None
+    error: str | None = None
+    warnings: list[str] = field(default_factory=list)
+    results: list[tuple[str, OperationResult]] = field(default_factory=list)
+    step_started: float = field(default_factory=time.monotonic)
+
+    def add(self, operation: str, result: OperationResult) -> None:
+        now = time.monotonic()
+        self.format = result.format
+        self.results.append((operation, result))
+        self.warnings += summarise(result).warnings
+        with never_failing("send metrics"):
+            metrics.send_result(self.label, operation, result, now - self.step_started)
+        self.step_started = now
+
+    @property
+    def status(self) -> Status:
+        if self.error is not None:
+            return "failed"
+        if any(is_dry_run(result) for _, result in self.results):
+            return "dry_run"
+        is_changed = any(changed_table(result) for _, result in self.results)
+        return "maintained" if is_changed else "unchanged"
+
+
+class Recorder:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._reports: list[TableReport] = []
+        self.visits: list[Visit] = []
+
+    @property
+    def is_in_task(self) -> bool:
+        """An operator's `execute` can be called from anywhere, such as a unit test."""
+        return "ti" in self._context
+
+    @contextmanager
+    def turn(self, label: str, operation: str) -> Iterator[Turn]:
+        turn, started = Turn(label, operation), time.monotonic()
+        try:
+            yield turn
+        except BaseException as error:
+            # A timeout is no Exception.
+            turn.error = str(error) or type(error).__name__
+            raise
+        finally:
+            with never_failing("record the result"):
+                self._finish(turn, time.monotonic() - started)
+
+    def store(self, reports: Sequence[TableReport], operation: str) -> None:
+        self._reports += reports
+        with never_failing("send metrics"):
+            for report in reports:
+                if report.status == "failed":
+                    metrics.send_failure(report.table, operation)
+        if not self.is_in_task:
+            return
+        ti = self._context["ti"]
+        with never_failing("store the report"):
+            # Not through a custom XCom backend, which the page could not read in one query.
+            BaseXCom.set(
+                REPORT_KEY,
+                to_document(self._reports),
+                dag_id=ti.dag_id,
+                task_id=ti.task_id,
+                run_id=ti.run_id,
+                map_index=-1 if ti.map_index is None else ti.map_index,
+            )
+
+    def _finish(self, turn: Turn, seconds: float) -> None:
+        steps = [Step(operation=name, summary=summarise(r).headline) for name, r in turn.results]
+        report = TableReport(
+            table=turn.label,
+            status=turn.status,
+            format=turn.format,
+            seconds=round(seconds, 3),
+            steps=steps or [Step(operation=turn.operation, summary="")],
+            warnings=[*map(safe_text, dict.fromkeys(turn.warnings))][:_MOST_WARNINGS],
+            error=turn.error and safe_text(turn.error.removeprefix(f"{turn.label}: ")),
+            before=turn.before,
+            after=turn.after,
+        )
+        self.store([report], turn.operation)
+        if turn.location:
+            self.visits.append(Visit(turn.location, [result for _, result in turn.results]))
+        if report.status == "maintained" and self.is_in_task:
+            events = self._context["outlet_events"][ANY_MAINTENANCE]
+            events.add(asset_of(turn.label), extra=_event_of(turn))
+
+
+def safe_text(text: str) -> str:
+    """Another library's error may quote a secret, which Airflow masks only in logs."""
+    return redacted(str(redact(text)), {})[:_LONGEST_TEXT]
+
+
+def _event_of(turn: Turn) -> dict[str, Any]:
+    steps = [
+        {"operation": name, "summary": summarise(result).headline, "result": _figures(result)}
+        for name, result in turn.results
+    ]
+    return {"version": _EVENT_VERSION, "table": turn.label, "format": turn.format, "steps": steps}
+
+
+def _figures(result: OperationResult) -> dict[str, Any]:
+    """Lists are left out: they can be long, and quote paths and other libraries' errors."""
+    return {key: value for key, value in result.to_dict().items() if not isinstance(value, list)}

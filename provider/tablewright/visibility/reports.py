@@ -1,0 +1,72 @@
+"""The report that a task stores of each table, which is all that the page knows."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from tablewright.core.results.inspect import DueOperation, InspectResult, SizeBucket
+
+REPORT_KEY = "tablewright_report"
+REPORT_VERSION = 1
+
+Status = Literal["maintained", "unchanged", "dry_run", "failed"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Health:
+    """The part of an `InspectResult` that names no column and no partition value."""
+
+    data_files: int
+    data_bytes: int
+    small_files: int
+    delete_files: int
+    target_file_size: int
+    size_histogram: list[SizeBucket]
+    due: list[DueOperation]
+    snapshots: int | None = None
+    manifests: int | None = None
+    commits_since_checkpoint: int | None = None
+
+    @classmethod
+    def of(cls, report: InspectResult, due: list[DueOperation] | None = None) -> Health:
+        """A policy has its own idea of what is `due`."""
+        figures = {each.name: getattr(report, each.name) for each in dataclasses.fields(cls)}
+        return dataclasses.replace(cls(**figures), due=report.due if due is None else due)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Step:
+    operation: str
+    summary: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableReport:
+    table: str
+    status: Status
+    format: str | None = None
+    seconds: float | None = None
+    steps: list[Step] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    error: str | None = None
+    before: Health | None = None
+    after: Health | None = None
+
+
+def to_document(reports: Iterable[TableReport]) -> dict[str, Any]:
+    return {"version": REPORT_VERSION, "tables": [dataclasses.asdict(each) for each in reports]}
+
+
+def from_document(document: Any) -> list[TableReport] | None:
+    """`None` if it is malformed, or of another version. Unknown keys are ignored."""
+    import msgspec
+
+    if not isinstance(document, dict) or document.get("version") != REPORT_VERSION:
+        return None
+    try:
+        return msgspec.convert(document.get("tables"), list[TableReport])
+    except msgspec.ValidationError:
+        return None

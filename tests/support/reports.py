@@ -1,0 +1,38 @@
+"""What tasks have left in the tests' own Airflow database."""
+
+from airflow.models.asset import AssetEvent
+from airflow.models.xcom import XComModel
+from airflow.utils.session import create_session
+from sqlalchemy import select, update
+
+from tablewright.ui.history import histories_of
+from tablewright.ui.store import read_reports
+from tablewright.visibility.reports import REPORT_KEY
+
+
+def stored_by(dag):
+    with create_session() as session:
+        return read_reports([dag.dag_id], session)
+
+
+def reports_of(dag):
+    """The latest report of each task that works on one table."""
+    return {entry.task_id: entry.report for entry in reversed(stored_by(dag).entries)}
+
+
+def histories(dag):
+    return {history.label: history for history in histories_of(stored_by(dag).entries)}
+
+
+def events_of(dag):
+    with create_session() as session:
+        events = session.scalars(select(AssetEvent).where(AssetEvent.source_dag_id == dag.dag_id))
+        return [(event.asset.uri, event.extra) for event in events]
+
+
+def overwrite_report(dag, task_id, document):
+    wanted = XComModel.key == REPORT_KEY, XComModel.dag_id == dag.dag_id
+    with create_session() as session:
+        session.execute(
+            update(XComModel).where(*wanted, XComModel.task_id == task_id).values(value=document)
+        )
