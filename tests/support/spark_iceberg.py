@@ -1,6 +1,5 @@
 """An Iceberg table in Spark's Hadoop catalog. In SQL, `$t` stands for its name."""
 
-
 from tablewright.core.control import RunControl
 from tablewright.core.iceberg.table import IcebergTable
 from tablewright.core.storage.files import Storage
