@@ -3,6 +3,7 @@
 import pytest
 
 from tablewright.core.errors import CommitConflictError, UnsupportedFeatureError
+from tests.support.java_tables import Java
 from tests.support.spark import commit_equality_deletes, java_table, rows
 from tests.support.spark_iceberg import SparkTable, every_type
 
@@ -214,3 +215,24 @@ def test_files_imported_from_a_hive_layout_keep_their_values(table, tmp_path):
     table.compact()
 
     assert table.rows() == rows(table.spark, source)
+
+
+def test_filters_still_find_uuids_which_java_orders_as_signed_numbers(table):
+    keys = [f"{first}0000000-0000-4000-8000-000000000000" for first in "17f9"]
+    Java(table.spark).create(table.location, "id int, key uuid", 2)
+    table.sql(*(f"INSERT INTO $t VALUES ({at}, '{key}')" for at, key in enumerate(keys)))
+
+    def found():
+        return [table.rows(f"SELECT id FROM $t WHERE key = '{key}'") for key in keys]
+
+    expected = [[(at,)] for at in range(4)]
+    assert found() == expected
+
+    table.compact()
+    table.sql("REFRESH TABLE $t")
+    assert found() == expected
+
+    table.sql("ALTER TABLE $t ADD PARTITION FIELD key")
+    assert table.compact().added_data_files == 4
+    table.sql("REFRESH TABLE $t")
+    assert found() == expected

@@ -1,11 +1,14 @@
 import math
 import struct
+import uuid
 from decimal import Decimal
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from tablewright.core.iceberg.metrics_modes import MetricsModes
+from tablewright.core.rewrite.statistics import ColumnStatistics
 from tests.support.iceberg import Lake, local_path
 
 
@@ -115,3 +118,33 @@ def test_only_the_first_columns_of_a_wide_table_get_metrics(tmp_path):
     lake.compact(rewrite_all=True)
 
     assert sorted(lake.entries()[0].data_file.lower_bounds) == [2, 3]
+
+
+def key(first, variant="8"):
+    return uuid.UUID(f"{first}0000000-0000-4000-{variant}000-000000000000").bytes
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        ([key("7"), None, key("1")], (key("1"), key("7"))),
+        ([key("8"), key("f")], (key("8"), key("f"))),
+        ([key("7"), key("8")], (None, None)),
+        ([key("1"), key("2", variant="0"), key("2")], (None, None)),
+        ([None], (None, None)),
+    ],
+)
+def test_uuids_get_bounds_only_where_signed_and_unsigned_order_agree(tmp_path, values, expected):
+    file = compacted(tmp_path, pa.uuid(), values)
+
+    assert bounds(file) == expected
+    in_footer = pq.read_metadata(local_path(file.file_path)).row_group(0).column(0)
+    assert in_footer.statistics.has_min_max == (expected[0] is not None)
+
+
+def test_row_groups_of_uuids_with_different_signs_give_their_file_no_bounds(tmp_path):
+    modes = MetricsModes(Lake(tmp_path, pa.schema([("x", pa.uuid())])).ours.metadata)
+    low, high = (ColumnStatistics(1, 1, 0, None, each, each) for each in (key("1"), key("f")))
+
+    assert modes.metrics({1: low}).lower_bounds == {1: key("1")}
+    assert modes.metrics({1: low.merged_with(high)}).lower_bounds == {}

@@ -16,7 +16,11 @@ from tablewright.core.quantities import (
     parse_count,
 )
 from tablewright.core.rewrite.output_files import OutputFile
-from tablewright.core.rewrite.statistics import ColumnStatistics, shortened_upper_bound
+from tablewright.core.rewrite.statistics import (
+    ColumnStatistics,
+    is_order_disputed,
+    shortened_upper_bound,
+)
 from tablewright.core.schema.types import (
     FieldPath,
     Primitive,
@@ -98,6 +102,8 @@ def _leaves_by_level(type_: Type) -> Iterator[int]:
 
 def _shortened(type_: Type, column: ColumnStatistics, length: int) -> Sequence[Value | None]:
     lower, upper = column.lower, column.upper
+    if is_order_disputed(type_, lower, upper):
+        return None, None
     if isinstance(lower, str) and isinstance(upper, str):
         return lower[:length], shortened_upper_bound(upper, length)
     if isinstance(lower, bytes) and isinstance(upper, bytes) and type_ is Primitive.BINARY:

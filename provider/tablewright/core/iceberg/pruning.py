@@ -12,7 +12,9 @@ from tablewright.core.iceberg.metadata import TableMetadata
 from tablewright.core.iceberg.transforms import IDENTITY, VOID, Transform
 from tablewright.core.predicates.model import Comparison, Op, Predicate
 from tablewright.core.predicates.ranges import ValueRange, might_match, range_might_match
+from tablewright.core.rewrite.statistics import is_order_disputed
 from tablewright.core.schema.types import FLOATING, Type
+from tablewright.core.schema.values import Value
 
 _INCLUSIVE = {Op.LT: (Op.LE, -1), Op.LE: (Op.LE, 0), Op.GT: (Op.GE, 1), Op.GE: (Op.GE, 0)}
 # One step further would not fit an int or a long.
@@ -88,10 +90,14 @@ def _project(comparison: Comparison, transform: Transform) -> Comparison | None:
     return Comparison(comparison.field_id, transform.result_type(source), op, projected)
 
 
+def _bounds(type_: Type, *encoded: bytes | None) -> tuple[Value | None, Value | None]:
+    lower, upper = (decode_bound(type_, each) for each in encoded)
+    return (None, None) if is_order_disputed(type_, lower, upper) else (lower, upper)
+
+
 def _summary_range(type_: Type, summary: FieldSummary) -> ValueRange:
     return ValueRange(
-        decode_bound(type_, summary.lower_bound),
-        decode_bound(type_, summary.upper_bound),
+        *_bounds(type_, summary.lower_bound, summary.upper_bound),
         may_have_null=summary.contains_null,
         may_have_nan=summary.contains_nan is not False,
     )
@@ -102,9 +108,9 @@ def _column_range(comparison: Comparison, metrics: Metrics) -> ValueRange:
     values = (metrics.value_counts or {}).get(field_id)
     nulls = (metrics.null_value_counts or {}).get(field_id)
     nans = (metrics.nan_value_counts or {}).get(field_id) if comparison.type in FLOATING else 0
+    encoded = ((each or {}).get(field_id) for each in (metrics.lower_bounds, metrics.upper_bounds))
     return ValueRange(
-        decode_bound(comparison.type, (metrics.lower_bounds or {}).get(field_id)),
-        decode_bound(comparison.type, (metrics.upper_bounds or {}).get(field_id)),
+        *_bounds(comparison.type, *encoded),
         may_have_null=nulls != 0,
         may_have_nan=nans != 0 and (values is None or values != nulls),
         may_have_value=values != (nulls or 0) + (nans or 0),

@@ -6,6 +6,7 @@ import math
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from tablewright.core.schema.types import Primitive, Type
 from tablewright.core.schema.values import Value
 
 Text = TypeVar("Text", str, bytes)
@@ -44,6 +45,17 @@ class ColumnStatistics:
 def total_order(value: Any) -> Any:
     """A sort key under which -0.0 comes before 0.0."""
     return (value, math.copysign(1, value)) if isinstance(value, float) else value
+
+
+def uuid_signs(type_: Type, value: Value | None) -> tuple[bool, bool] | None:
+    """Java orders a UUID as two signed longs, others as bytes. They agree where these are equal."""
+    if type_ is Primitive.UUID and isinstance(value, bytes) and len(value) == 16:
+        return value[0] > 0x7F, value[8] > 0x7F
+    return None
+
+
+def is_order_disputed(type_: Type, lower: Value | None, upper: Value | None) -> bool:
+    return uuid_signs(type_, lower) != uuid_signs(type_, upper)
 
 
 def shortened_upper_bound(bound: Text, length: int) -> Text | None:

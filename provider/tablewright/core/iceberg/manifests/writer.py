@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 import uuid
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
+from typing import NamedTuple
 
 from tablewright.core.iceberg.bounds import encode_bound
 from tablewright.core.iceberg.content_files import Content, ContentFile
@@ -22,9 +23,9 @@ from tablewright.core.iceberg.specs import Partition, PartitionSpec
 from tablewright.core.options.base import table_property
 from tablewright.core.quantities import MIB, parse_positive_size
 from tablewright.core.rewrite import avro
-from tablewright.core.rewrite.statistics import total_order
+from tablewright.core.rewrite.statistics import total_order, uuid_signs
 from tablewright.core.schema.iceberg_json import schema_to_json
-from tablewright.core.schema.types import Type
+from tablewright.core.schema.types import Primitive, Type
 from tablewright.core.schema.values import Value
 from tablewright.core.storage.files import Storage
 from tablewright.core.storage.locations import join
@@ -39,9 +40,16 @@ def manifest_content(file: ContentFile) -> int:
     return DATA if file.content is Content.DATA else DELETES
 
 
+class _ManifestKey(NamedTuple):
+    spec_id: int
+    content: int
+    uuid_signs: Hashable
+
+
 class ManifestWriter:
     """Keeps specs and kinds of content apart, and starts a new manifest at the target size.
 
+    UUID partitions of different signs stay apart too: no summary of both holds in every engine.
     The `manifests` that it has written get their snapshot and sequence number at the commit.
     """
 
@@ -51,7 +59,7 @@ class ManifestWriter:
         self._target_size = target_size
         self._prefix = uuid.uuid4()
         self._encoders: dict[int, EntryEncoder] = {}
-        self._open: dict[tuple[int, int], _Manifest] = {}
+        self._open: dict[_ManifestKey, _Manifest] = {}
         self.manifests: list[ManifestFile] = []
 
     def encoder(self, spec_id: int) -> EntryEncoder:
@@ -60,27 +68,29 @@ class ManifestWriter:
         return self._encoders[spec_id]
 
     def append(self, spec_id: int, content: int, entry: EncodedEntry) -> None:
-        key = (spec_id, content)
+        encoder = self.encoder(spec_id)
+        types = encoder.partition_types
+        signs = Primitive.UUID in types and tuple(map(uuid_signs, types, entry.partition))
+        key = _ManifestKey(spec_id, content, signs)
         if key not in self._open:
-            encoder = self.encoder(spec_id)
             header = _file_metadata(self._metadata, self._metadata.specs[spec_id], content)
             # The size is known only as each block ends.
             output = avro.AvroWriter(encoder.schema, header, block_size=self._target_size // 16)
-            self._open[key] = _Manifest(output, encoder.partition_types)
+            self._open[key] = _Manifest(output, types)
         manifest = self._open[key]
         manifest.append(entry)
         if manifest.avro.size >= self._target_size:
-            self._close(spec_id, content)
+            self._close(key)
 
     def flush(self) -> None:
-        for spec_id, content in list(self._open):
-            self._close(spec_id, content)
+        for key in list(self._open):
+            self._close(key)
 
-    def _close(self, spec_id: int, content: int) -> None:
-        manifest = self._open.pop((spec_id, content))
+    def _close(self, key: _ManifestKey) -> None:
+        manifest = self._open.pop(key)
         path = join(self._metadata.metadata_folder, f"{self._prefix}-m{len(self.manifests)}.avro")
         data = manifest.avro.finish()
-        self.manifests.append(manifest.described(path, len(data), spec_id, content))
+        self.manifests.append(manifest.described(path, len(data), key.spec_id, key.content))
         self._storage.write(path, data)
 
 

@@ -38,7 +38,7 @@ def chunk_statistics(chunk: Struct, type_: Type, nans: int | None) -> ColumnStat
 
 
 def drop_bounds(chunk: Struct) -> None:
-    """For a chunk with NaN, which Spark sorts above any maximum, yet would skip by that maximum."""
+    """For values that Spark orders differently from Parquet, such as NaN, yet skips by these."""
     column = value_of(chunk, ChunkField.METADATA)
     recorded = value_of(column, ColumnField.STATISTICS, {})
     column[ColumnField.STATISTICS] = (

@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 
 from tablewright.core.errors import CorruptTableError, UnsupportedFeatureError
 from tablewright.core.quantities import MIB
+from tablewright.core.rewrite.buffers import byte_matrix
 from tablewright.core.rewrite.columns import column_at
 from tablewright.core.rewrite.parquet.column_statistics import chunk_statistics, drop_bounds
 from tablewright.core.rewrite.parquet.footer import (
@@ -120,6 +121,8 @@ def encode_row_group(rows: pa.Table, settings: ParquetSettings) -> EncodedRowGro
     statistics = {}
     for path, chunk in zip(settings.leaves, value_of(metadata, GroupField.COLUMNS), strict=True):
         nans = _count_nans(rows, settings, path)
+        if _has_disputed_uuids(rows, settings, path):
+            drop_bounds(chunk)
         statistics[path[-1].id] = chunk_statistics(chunk, path[-1].type, nans)
         if nans:
             drop_bounds(chunk)
@@ -200,6 +203,21 @@ def _annotate_uuids(footer: Struct, settings: ParquetSettings) -> None:
     for element, path in zip(elements, settings.leaves, strict=True):
         if path[-1].type is Primitive.UUID:
             element[SchemaField.LOGICAL_TYPE] = (STRUCT, _UUID_ANNOTATION)
+
+
+def _has_disputed_uuids(rows: pa.Table, settings: ParquetSettings, path: FieldPath) -> bool:
+    """See `uuid_signs`. Only standard UUIDs, whose second long is negative, get bounds.
+
+    That way the bounds of several row groups tell whether they can be merged.
+    """
+    if path[-1].type is not Primitive.UUID or is_repeated(path):
+        return False
+    columns = (column_at(batch, settings.fields, path) for batch in rows.to_batches())
+    values = pa.concat_arrays([*columns]).drop_null()
+    if not len(values):
+        return False
+    first, second = (byte_matrix(values)[:, [0, 8]] > 0x7F).T
+    return bool(first.any() != first.all() or not second.all())
 
 
 def _count_nans(rows: pa.Table, settings: ParquetSettings, path: FieldPath) -> int | None:
