@@ -1,3 +1,4 @@
+import pyarrow as pa
 import pytest
 
 from tablewright.core.control import RunControl
@@ -107,6 +108,18 @@ def test_deletes_that_apply_to_nothing_are_dropped(lake):
     assert lake.theirs.current_snapshot().summary["total-delete-files"] == "1"
 
 
+def test_a_delete_that_was_committed_twice_stays_while_either_entry_applies(lake):
+    delete = lake.equality_deletes({"id": [5]}, partition=("asia",))
+    lake.commit(delete)
+    lake.append((5, "asia", "e"))
+    lake.commit(delete)
+    assert lake.rows() == ROWS
+
+    assert rewrite(lake).removed_delete_files == 0
+
+    assert lake.rows() == ROWS
+
+
 def test_a_delete_stays_if_an_older_file_arrives_for_it_meanwhile(lake):
     europe = lake.files()[0]
     lake.commit(lake.equality_deletes({"id": [2]}, partition=("eu",)), remove=[europe])
@@ -115,6 +128,20 @@ def test_a_delete_stays_if_an_older_file_arrives_for_it_meanwhile(lake):
 
     assert result.removed_delete_files == 0
     assert lake.rows() == [ROWS[0], *ROWS[2:]]
+
+
+def test_uuid_partitions_of_different_signs_stay_apart_and_count_as_tidy(tmp_path):
+    keys = [bytes([first]) + b"\x80" * 15 for first in (0x10, 0x70, 0x90, 0xF0)]
+    lake = Lake(tmp_path, pa.schema([("key", pa.uuid())]), partition_by=["key"])
+    for key in keys:
+        rows = pa.table([[key]], schema=lake.theirs.schema().as_arrow())
+        lake.commit(lake.write_file(rows, partition=(key,)))
+
+    assert rewrite(lake).added_manifests == 2
+
+    summaries = (manifest.partitions[0] for manifest in manifests(lake))
+    assert sorted([s.lower_bound, s.upper_bound] for s in summaries) == [keys[:2], keys[2:]]
+    assert rewrite(lake).rewritten_manifests == 0
 
 
 def test_an_append_meanwhile_keeps_its_manifest(lake):

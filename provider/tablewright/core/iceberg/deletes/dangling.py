@@ -36,7 +36,9 @@ class DanglingDeletes:
                 self._needed.add(delete.identity)
 
     def identities(self) -> set[FileIdentity]:
-        return {file.identity for file in self._index.files if not self._is_needed(file)}
+        """A file that was committed twice stays while either of its entries is needed."""
+        needed = {file.identity for file in self._index.files if self._is_needed(file)}
+        return {file.identity for file in self._index.files} - needed
 
     def _is_needed(self, delete: ContentFile) -> bool:
         if delete.content is Content.POSITION_DELETES:
