@@ -11,6 +11,7 @@ from pyiceberg.io.pyarrow import PyArrowFileIO
 from pyiceberg.table import StaticTable
 from pyiceberg.table.metadata import TableMetadataUtil
 
+from tablewright.core.errors import StorageError
 from tablewright.core.iceberg.catalogs.sql import SqlCatalog
 from tablewright.core.iceberg.table import IcebergTable
 from tablewright.core.storage.files import Storage
@@ -50,15 +51,26 @@ class CorpusTable:
     def real_path(self, location):
         if location.startswith(str(self.root)):
             return location
-        prefix = next(prefix for prefix in self._prefixes if location.startswith(prefix))
+        prefix = next((each for each in self._prefixes if location.startswith(each)), None)
+        if prefix is None:
+            raise StorageError(f"{location} is not part of the copied table.")
         return f"{self.root}/{location.removeprefix(prefix).lstrip('/')}"
 
     @property
     def theirs(self):
+        return self.theirs_at(None)
+
+    def theirs_at(self, snapshot):
+        """With that snapshot as the current one, in the schema that it was written under."""
         location = self.ours.refresh().file_location
         data = Path(self.real_path(location)).read_bytes()
         document = json.loads(gzip.decompress(data) if ".gz." in location else data)
         # PyIceberg refuses a whole table for one old snapshot that lists its manifests inline.
         document["snapshots"] = [s for s in document.get("snapshots", ()) if "manifests" not in s]
+        if snapshot:
+            document["current-snapshot-id"] = snapshot["snapshot-id"]
+            document["refs"] = {"main": {"snapshot-id": snapshot["snapshot-id"], "type": "branch"}}
+            if "schema-id" in snapshot:
+                document["current-schema-id"] = snapshot["schema-id"]
         metadata = TableMetadataUtil.parse_obj(document)
         return StaticTable(("db", "t"), metadata, location, self._io, None)

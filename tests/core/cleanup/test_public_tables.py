@@ -10,6 +10,7 @@ import pytest
 from tablewright.core.errors import TablewrightError
 from tests.support.cleanup import backdate, cleanup_log, expire, remove_orphans, rows_at, vacuum
 from tests.support.delta import copy_table, files_in
+from tests.support.iceberg import in_order, their_entries, their_rows
 from tests.support.iceberg_corpus import CorpusTable, iceberg_entries
 
 REFUSED = {
@@ -19,6 +20,17 @@ REFUSED = {
     "collations": "unknown feature collations",
     "crc-row-tracking": "has 10 files by .* but the log lists 0",
     "liquid-row-tracking": "unknown feature liquid",
+}
+# PyIceberg fails on these as published, so only their files' bytes are compared.
+UNREADABLE = {
+    "migrated-nested",
+    "part-fixed",
+    "part-time",
+    "part-ts",
+    "part-tstz",
+    "v1-legacy-fields",
+    "v3-dv-bare",
+    "v3-variant",
 }
 DELETED = 2
 
@@ -42,18 +54,36 @@ def files_by_snapshot(table):
     return {snapshot["snapshot-id"]: files(snapshot) for snapshot in snapshots}
 
 
+def values_by_snapshot(table):
+    def values(theirs):
+        if any(entry.data_file.equality_ids for entry in their_entries(theirs)):
+            return in_order(their_rows(theirs))
+        return theirs.scan().to_arrow()
+
+    return {
+        snapshot["snapshot-id"]: values(table.theirs_at(snapshot))
+        for snapshot in table.ours.refresh().document.get("snapshots", ())
+    }
+
+
 @pytest.mark.parametrize("entry", iceberg_entries())
-def test_each_retained_snapshot_keeps_all_its_files(corpus, entry, tmp_path):
+def test_each_retained_snapshot_keeps_its_files_and_values(corpus, entry, tmp_path):
     table = CorpusTable(corpus, entry, tmp_path)
     backdate(table.root)
-    before = files_by_snapshot(table)
+
+    def contents():
+        values = None if entry["name"] in UNREADABLE else values_by_snapshot(table)
+        files = files_by_snapshot(table)
+        return {id_: (files[id_], values and values[id_]) for id_ in files}
+
+    before = contents()
 
     remove_orphans(table.ours, max_delete_ratio=1)
-    assert files_by_snapshot(table) == before
+    assert contents() == before
 
     for count in (2, 1):
         expire(table.ours, older_than="0s", retain_last=count)
-        after = files_by_snapshot(table)
+        after = contents()
         assert after == {snapshot_id: before[snapshot_id] for snapshot_id in after}
         assert len(after) >= min(1, len(before))
 

@@ -2,9 +2,16 @@ import json
 
 import pytest
 
+from tablewright.changes import AddColumn
+from tablewright.core.control import RunControl
 from tablewright.core.errors import CorruptTableError, UnsupportedFeatureError
+from tablewright.core.iceberg.inspect import inspect_table
 from tablewright.core.iceberg.metadata import read_metadata
+from tablewright.core.iceberg.rewrite_manifests import rewrite_manifests
+from tablewright.core.options.rewrite_manifests import RewriteManifestsOptions
 from tablewright.core.storage.files import Storage
+from tests.support.cleanup import backdate, expire, plant, remove_orphans
+from tests.support.evolving import evolve, migrate
 from tests.support.iceberg import Lake, local_path
 
 
@@ -85,6 +92,24 @@ def test_what_we_cannot_write_back_is_refused_by_name(lake, change, message):
     with pytest.raises(UnsupportedFeatureError, match=message):
         lake.compact(rewrite_all=True)
     assert lake.stored_files() == before
+
+
+@pytest.mark.parametrize("type_", ["variant", "geometry(srid:4326)", "geography"])
+def test_metadata_operations_work_beside_a_column_that_we_cannot_rewrite(lake, type_):
+    migrate(lake.ours, changes=[AddColumn("shape", type_)], format_version=3)
+    backdate(lake.folder)
+    plant(lake.folder / "db/t/data/orphan")
+
+    assert migrate(lake.ours, changes=[AddColumn("n", "int")]).changed
+    assert evolve(lake.ours, "bucket(4, id)").changed
+    options = RewriteManifestsOptions()
+    assert rewrite_manifests(lake.ours, options, RunControl()).rewritten_manifests == 2
+    assert expire(lake.ours, older_than="0s").expired_snapshots == 2
+    assert remove_orphans(lake.ours).deleted_files == 1
+
+    assert inspect_table(lake.ours).data_files == 2
+    document = json.loads(local_path(lake.ours.refresh().file_location).read_text())
+    assert document["schemas"][-1]["fields"][3]["type"] == type_
 
 
 @pytest.mark.parametrize("content", [b"", b"{", b"[]", b"\x1f\x8b", b'{"format-version": 2}'])

@@ -5,6 +5,7 @@ import pyarrow as pa
 import pytest
 
 from tablewright.core.iceberg.content_files import Content
+from tests.support.evolving import migrate
 from tests.support.iceberg import Lake, local_path
 
 ROWS = [(1, "eu", "a"), (2, "eu", "b"), (3, "us", "c")]
@@ -47,6 +48,17 @@ def test_a_row_deleted_by_equality_between_plan_and_commit_stays_deleted(lake):
     assert lake.rows() == [ROWS[0], ROWS[2]]
     lake.compact(rewrite_all=True)
     assert lake.theirs.scan().to_arrow()["id"].to_pylist() == [1, 3]
+
+
+def test_files_planned_before_any_sequence_number_state_zero(tmp_path):
+    lake = Lake(tmp_path, version=1)
+    lake.append_each(*ROWS)
+    migrate(lake.ours, format_version=2)
+
+    lake.compact_while(lambda: lake.commit(lake.equality_deletes({"id": [2]})), min_input_files=2)
+
+    assert [file.data_sequence_number for file in lake.files()] == [0]
+    assert lake.rows() == [ROWS[0], ROWS[2]]
 
 
 def test_carried_and_deleted_entries_keep_both_numbers_and_their_snapshot(tmp_path):
