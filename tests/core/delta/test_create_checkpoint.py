@@ -14,6 +14,7 @@ from tablewright.core.delta.create_checkpoint import create_checkpoint
 from tablewright.core.delta.last_checkpoint import json_checksum
 from tablewright.core.errors import (
     CancelledError,
+    CorruptTableError,
     InvalidArgumentError,
     RefusedError,
     StorageError,
@@ -26,6 +27,7 @@ from tests.support.delta import (
     checkpoint_actions,
     column,
     commit,
+    commit_file,
     delete_log_before,
     files_in,
     last_checkpoint,
@@ -368,3 +370,15 @@ def test_the_checksum_matches_the_protocols_example():
     nested = ["v3", [1, 2], {"k4": "v4", "k5": ["v5", "v6", "v7"]}]
     example = {"k0": "'v 0'", "checksum": "any", "k1": {"k2": 2, "k3": nested}}
     assert json_checksum(example) == "6a92d155a59bf2eecbd4b4ec7fd1f875"
+
+
+def test_a_commit_that_was_emptied_is_not_hidden_behind_a_checkpoint(root):
+    commit(root, protocol(), metadata())
+    commit(root, add("lost"))
+    commit(root, add("kept"))
+    commit_file(root, 1).write_bytes(b"")
+    before = files_in(root)
+
+    with pytest.raises(CorruptTableError, match=r"1\.json is empty"):
+        checkpoint(root)
+    assert files_in(root) == before

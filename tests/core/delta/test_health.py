@@ -72,6 +72,7 @@ def test_a_healthy_table_has_no_problem_even_with_its_oldest_commits_gone(root):
         ("log_gap", lose_a_commit_that_a_checkpoint_covers),
         ("unreadable", cut_the_checkpoint),
         ("unreadable", lambda root: commit_file(root, 2).write_text('{"add": {"pa')),
+        ("unreadable", lambda root: commit_file(root, 2).write_text("")),
         ("wrong_partition", lambda root: append(root, day="tomorrow")),
     ],
 )

@@ -90,6 +90,7 @@ def _checkpoint(
         skipped = f"min_commits is {options.min_commits}, and only {commits} are not checkpointed."
         return replace(result, skipped=skipped)
     _require_unprotected(table, snapshot, options)
+    snapshot.require_no_empty_commit()
 
     now = now_ms()
     table_actions = checkpoint_rows.table_actions(snapshot, now)

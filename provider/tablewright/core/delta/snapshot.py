@@ -148,6 +148,15 @@ class Snapshot:
         except KeyError as error:
             raise CorruptTableError(f"Clustering column {error} is not in the schema.") from None
 
+    def require_no_empty_commit(self) -> None:
+        """Before a step that would make the loss of a commit's actions permanent."""
+        for commit in self.commits:
+            if not commit.size:
+                raise CorruptTableError(
+                    f"The log file {commit.location} is empty, so the files that it added would "
+                    "look unused; restore it first."
+                )
+
     def domain(self, name: str) -> Mapping[str, Any]:
         """A system domain's configuration, empty if it is not set."""
         try:

@@ -100,12 +100,7 @@ def _checked_cutoff(
 
 def _keep_needed(sweep: Sweep, table: DeltaTable, snapshot: Snapshot, cutoff_ms: int) -> int:
     """Keep live files and unexpired tombstones, and return how many files are live."""
-    for commit in snapshot.commits:
-        if not commit.size:
-            raise CorruptTableError(
-                f"The log file {commit.location} is empty, so the files that it added would look "
-                "unused; restore it first."
-            )
+    snapshot.require_no_empty_commit()
     live = 0
     for adds, removes in replay(table.storage, snapshot):
         sweep.control.check()

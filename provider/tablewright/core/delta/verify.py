@@ -47,6 +47,8 @@ def _check_latest(
 ) -> int | None:
     snapshot = table.snapshot()
     require_supported(Operation.INSPECT, snapshot, table.storage, table.location)
+    with findings.noting_damage():
+        snapshot.require_no_empty_commit()
     findings.check_sizes(table.storage, _files(table, snapshot, findings), control)
     if not options.deep:
         return None
