@@ -345,3 +345,12 @@ def test_columns_that_parquet_files_cannot_hold_are_refused(root, type_):
     commit(root, protocol(), metadata(column("id", "long"), column("odd", type_)))
     with pytest.raises(UnsupportedFeatureError, match="column 'odd"):
         compact(root)
+
+
+def test_a_file_without_statistics_keeps_its_rows_when_all_its_columns_are_dropped(root):
+    commit(root, protocol(), metadata(), add_rows(root, {"id": range(40_000)}, stats=None))
+    migrate(root, DeleteColumn("id"), AddColumn("x", "long"), allow_protocol_upgrade=True)
+
+    compact(root, rewrite_all=True)
+
+    assert read_rows(root) == [{"x": None}] * 40_000

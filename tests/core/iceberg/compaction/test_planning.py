@@ -1,5 +1,6 @@
 import datetime as dt
 import random
+import uuid
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -9,6 +10,7 @@ from pyiceberg.transforms import BucketTransform, DayTransform, IdentityTransfor
 from tablewright.core.control import RunControl
 from tablewright.core.errors import CorruptTableError, InvalidArgumentError, UnsupportedFeatureError
 from tablewright.core.iceberg.compaction.plan import plan_compaction
+from tablewright.core.iceberg.content_files import Metrics
 from tablewright.core.options.compact import CompactOptions
 from tests.support.iceberg import Lake, in_order, local_path
 
@@ -265,3 +267,13 @@ def test_a_file_that_is_live_twice_is_not_rewritten(tmp_path):
 
     with pytest.raises(CorruptTableError, match="live twice"):
         lake.compact(rewrite_all=True)
+
+
+def test_where_finds_uuids_within_bounds_that_java_ordered_as_signed_numbers(tmp_path):
+    lake = Lake(tmp_path, pa.schema([("key", pa.uuid())]))
+    negative, positive = (uuid.UUID(first * 32) for first in "f1")
+    rows = pa.table([[negative.bytes, positive.bytes]], schema=lake.theirs.schema().as_arrow())
+    signed = Metrics(lower_bounds={1: negative.bytes}, upper_bounds={1: positive.bytes})
+    lake.commit(lake.write_file(rows, stored_metrics=signed))
+
+    assert lake.compact(rewrite_all=True, where=f"key = '{positive}'").rewritten_data_files == 1
