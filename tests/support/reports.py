@@ -3,7 +3,7 @@
 from airflow.models.asset import AssetEvent
 from airflow.models.xcom import XComModel
 from airflow.utils.session import create_session
-from sqlalchemy import select, update
+from sqlalchemy import delete, select, update
 
 from tablewright.ui.history import histories_of
 from tablewright.ui.store import read_reports
@@ -28,6 +28,12 @@ def events_of(dag):
     with create_session() as session:
         events = session.scalars(select(AssetEvent).where(AssetEvent.source_dag_id == dag.dag_id))
         return [(event.asset.uri, event.extra) for event in events]
+
+
+def keep_only_reports_of(*dags):
+    others = XComModel.dag_id.not_in([dag.dag_id for dag in dags])
+    with create_session() as session:
+        session.execute(delete(XComModel).where(XComModel.key == REPORT_KEY, others))
 
 
 def overwrite_report(dag, task_id, document):

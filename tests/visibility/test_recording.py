@@ -1,3 +1,4 @@
+import re
 import socket
 import threading
 from contextlib import suppress
@@ -7,6 +8,7 @@ import pytest
 from airflow.sdk import DAG
 from airflow.sdk._shared.secrets_masker import _secrets_masker
 from airflow.sdk.bases.xcom import BaseXCom
+from airflow.sdk.exceptions import AirflowTaskTimeout
 from airflow.sdk.observability import stats
 from airflow.sdk.observability.metrics.stats_utils import get_stats_factory
 from deltalake import DeltaTable
@@ -14,7 +16,11 @@ from deltalake import DeltaTable
 from tablewright import Table
 from tablewright.assets import maintenance_asset
 from tablewright.fleet import DistributedCompactionTaskGroup, MaintenanceTaskGroup
-from tablewright.operators import CompactTableOperator, InspectTableOperator
+from tablewright.operators import (
+    CompactTableOperator,
+    CreateCheckpointOperator,
+    InspectTableOperator,
+)
 from tablewright.ui import store
 from tablewright.visibility.lineage import dataset_name
 from tablewright.visibility.reports import REPORT_KEY
@@ -169,6 +175,18 @@ def test_a_fleet_reports_every_table_and_announces_those_it_changed(dag, shop, s
     assert {"tablewright.maintain.failures:1|c", "tablewright.checkpoint.runs:1|c"} <= set(lines)
 
 
+@pytest.mark.parametrize(("budget", "state"), [("1", "due"), ("1GB", "healthy")])
+def test_a_table_stays_due_only_if_the_budget_put_its_compaction_off(budget, state, dag, shop):
+    house = Lakehouse(shop)
+    with dag:
+        MaintenanceTaskGroup(policy=house.policy(max_bytes=budget, catalogs=[]))
+
+    run_dag(dag)
+
+    history = histories(dag)[str(house.root / "raw/clicks")]
+    assert (history.state, history.runs[0].status) == (state, "maintained")
+
+
 def test_a_distributed_compaction_is_one_run_with_one_event(dag, shop):
     with dag:
         DistributedCompactionTaskGroup(table=shop.events, max_parts=1)
@@ -178,6 +196,32 @@ def test_a_distributed_compaction_is_one_run_with_one_event(dag, shop):
     (run,) = histories(dag)[f"{CATALOG}.{shop.events}"].runs
     assert (run.status, run.before.data_files, run.after.data_files) == ("maintained", 10, 2)
     assert [uri for uri, _ in events_of(dag)] == [maintenance_asset(shop.events).uri]
+
+
+def test_a_timeout_is_reported_and_mapped_operators_announce_each_table(dag, shop, monkeypatch):
+    def time_out(*arguments, **options):
+        raise AirflowTaskTimeout("The time is up.")
+
+    monkeypatch.setattr(Table, "create_checkpoint", time_out)
+    CreateCheckpointOperator(dag=dag, task_id="slow", table=shop.orders)
+    tables = [shop.events, shop.orders]
+    CompactTableOperator.partial(dag=dag, task_id="compact").expand(table=tables)
+
+    run_dag(dag)
+
+    assert reports_of(dag)["slow"].error == "The time is up."
+    assert {uri for uri, _ in events_of(dag)} == {maintenance_asset(each).uri for each in tables}
+
+
+def test_the_documented_dag_waits_for_the_asset_that_maintenance_announces(dag, shop):
+    page = (Path(__file__).parents[2] / "docs/visibility.md").read_text()
+    names = {}
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names)
+    compact(dag, shop.events)
+
+    run_dag(dag)
+
+    assert [uri for uri, _ in events_of(dag)] == [names["maintained"].uri]
 
 
 def test_only_recent_reports_are_read_and_unreadable_ones_are_counted(dag, shop, monkeypatch):

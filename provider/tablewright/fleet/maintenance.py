@@ -20,7 +20,7 @@ from tablewright.core.policy.model import CatalogSource, DeltaRoot, Policy, plai
 from tablewright.core.progress import ProgressLog
 from tablewright.core.quantities import parse_flag, parse_positive_count
 from tablewright.core.results.fleet import FleetResult, TableOutcome
-from tablewright.fleet.reporting import assessment_report, hear, settle
+from tablewright.fleet.reporting import assessment_report, hear, is_short_of_budget, settle
 from tablewright.fleet.upstream import output_of
 from tablewright.hooks.failures import skipping_futile_retries
 from tablewright.hooks.table import TableHook
@@ -154,6 +154,9 @@ class AssessOperator(PolicyOperator):
         return [
             {
                 "assignments": [dataclasses.asdict(each.assignment) for each in batch],
+                "short_of_budget": [
+                    each.outcome.table for each in batch if is_short_of_budget(each)
+                ],
                 "batch_label": batch[0].outcome.table
                 + (f" and {len(batch) - 1} more" if batch[1:] else ""),
             }
@@ -169,12 +172,14 @@ class MaintainOperator(PolicyOperator):
         *,
         assess_task_id: str,
         assignments: list[dict[str, Any]],
+        short_of_budget: list[str],
         batch_label: str,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.assess_task_id = assess_task_id
         self.assignments = assignments
+        self.short_of_budget = short_of_budget
         self.batch_label = batch_label
 
     def execute(self, context: Context) -> None:
@@ -191,7 +196,9 @@ class MaintainOperator(PolicyOperator):
                 time_left = working_time(self.execution_timeout, started)
                 with self._recorder.turn(run.label(assignment), "maintain") as turn:
                     outcomes.append(run.maintain(assignment, time_left))
-                    settle(turn, outcomes[-1])
+                    settle(
+                        turn, outcomes[-1], was_short_of_budget=turn.label in self.short_of_budget
+                    )
                 self._log_outcome(outcomes[-1])
                 # After each table, so that the report has it even if this task is killed.
                 ti.xcom_push(_TABLES_KEY, [outcome.to_dict() for outcome in outcomes])

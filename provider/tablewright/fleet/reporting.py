@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from tablewright.core.results.compact import CompactResult
 from tablewright.core.results.fleet import TableOutcome
 from tablewright.core.results.inspect import InspectResult
 from tablewright.core.results.summary import OperationResult
@@ -14,6 +15,8 @@ from tablewright.visibility.reports import Health, Step, TableReport
 
 if TYPE_CHECKING:
     from tablewright.core.policy.run import Assessed
+
+_COMPACT = "compact"
 
 
 def assessment_report(assessed: Assessed, dry_run: bool) -> TableReport:
@@ -38,9 +41,20 @@ def hear(turn: Turn, result: OperationResult) -> None:
         turn.add(operation_of(type(result)), result)
 
 
-def settle(turn: Turn, outcome: TableOutcome) -> None:
+def is_short_of_budget(assessed: Assessed) -> bool:
+    share = assessed.assignment.max_bytes
+    wanted = sum(each.bytes for each in assessed.outcome.due if each.operation == _COMPACT)
+    return share is not None and share < wanted
+
+
+def settle(turn: Turn, outcome: TableOutcome, *, was_short_of_budget: bool) -> None:
+    """An inspection knows no policy, so of what it calls due only an unfinished compaction is."""
     turn.error, turn.warnings = outcome.error, outcome.warnings
+    is_unfinished = was_short_of_budget or any(
+        result.unfinished_file_groups or result.failed_file_groups
+        for _, result in turn.results
+        if isinstance(result, CompactResult)
+    )
     if turn.after:
-        # An inspection knows no policy, and may call for a step that this one leaves out.
-        wanted = {each.operation for each in outcome.due}
-        turn.after = replace(turn.after, due=[d for d in turn.after.due if d.operation in wanted])
+        due = [each for each in turn.after.due if is_unfinished and each.operation == _COMPACT]
+        turn.after = replace(turn.after, due=due)
