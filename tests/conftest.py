@@ -57,3 +57,9 @@ def shop(tmp_path, define_connection):
     tables = Shop(tmp_path)
     define_connection(CATALOG, host=tables.uri, extra={"type": "sql"})
     return tables
+
+
+@pytest.fixture
+def copying_small_row_groups(monkeypatch):
+    """Row groups of a few rows are copied as those of megabytes are."""
+    monkeypatch.setattr("tablewright.core.rewrite.parquet.copier.MIN_ROW_GROUP_SIZE", 1)

@@ -47,6 +47,7 @@ class CompactTableOperator(TableOperator):
         output_spec_id: int | str | None = None,
         only_old_specs: bool | str = False,
         allow_format_change: bool | str = False,
+        copy_row_groups: bool | str = True,
         memory_limit: int | str = "512MB",
         max_workers: int | str | None = None,
         spill_directory: str | None = None,
@@ -73,6 +74,7 @@ class CompactTableOperator(TableOperator):
         self.output_spec_id = output_spec_id
         self.only_old_specs = only_old_specs
         self.allow_format_change = allow_format_change
+        self.copy_row_groups = copy_row_groups
         self.memory_limit = memory_limit
         self.max_workers = max_workers
         self.spill_directory = spill_directory

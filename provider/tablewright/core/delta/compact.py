@@ -55,6 +55,7 @@ def compact(table: DeltaTable, options: CompactOptions, control: RunControl) -> 
         rewritten_rows=sum(output.rows_read for output in outputs),
         added_data_files=len(files),
         added_bytes=sum(file.size for file in files),
+        copied_bytes=sum(output.copied_bytes for output in outputs),
         added_rows=sum(file.record_count for file in files),
         removed_delete_files=sum(
             bool(file.add.deletion_vector) for each in outputs for file in plan.groups[each.index]
@@ -89,6 +90,7 @@ def execute_compaction(
 ) -> Generator[JobOutput, None, None]:
     """Write each group's new files, which nothing names yet."""
     layout = FileLayout.of(table, plan.snapshot)
+    may_copy = not (layout.partition_columns or plan.snapshot.protocol.supports("rowTracking"))
 
     def job(group: Sequence[PlannedFile]) -> Job:
         return Job(
@@ -96,6 +98,7 @@ def execute_compaction(
             reader=layout.reader,
             new_location=lambda _: _new_location(table, plan.snapshot, group[0]),
             clustering=plan.clustering,
+            may_copy=may_copy,
         )
 
     jobs = map(job, plan.groups)

@@ -76,6 +76,7 @@ class _StoredOutput(msgspec.Struct):
     rows_read: int
     rows_deleted: int
     files: list[_StoredFile]
+    copied_bytes: int = 0
 
 
 class PlanFolder:
@@ -103,7 +104,9 @@ class PlanFolder:
     def offer(self, output: JobOutput) -> bool:
         """Whether this became the group's output. Of several for one group, the first stays."""
         files = [*map(_stored_file, output.files)]
-        stored = _StoredOutput(PLAN_VERSION, output.rows_read, output.rows_deleted, files)
+        stored = _StoredOutput(
+            PLAN_VERSION, output.rows_read, output.rows_deleted, files, output.copied_bytes
+        )
         location = join(self._folder, f"group-{output.index}.json")
         return self._storage.claim(location, msgspec.json.encode(stored))
 
@@ -111,7 +114,9 @@ class PlanFolder:
         def read(index: int) -> JobOutput:
             stored = self._read(f"group-{index}.json", _StoredOutput)
             files = tuple(map(_output_file, stored.files))
-            return JobOutput(index, files, stored.rows_read, stored.rows_deleted)
+            return JobOutput(
+                index, files, stored.rows_read, stored.rows_deleted, stored.copied_bytes
+            )
 
         with thread_pool(_FETCHED_AHEAD) as pool:
             yield from map_ahead(pool, read, sorted(self.finished_groups()), _FETCHED_AHEAD)

@@ -191,6 +191,7 @@ def _result(
         added_data_files=len(files),
         added_bytes=sum(file.size for file in files),
         added_rows=sum(file.record_count for file in files),
+        copied_bytes=sum(outputs[index].copied_bytes for index in committed & outputs.keys()),
         removed_delete_files=sum(landing.removed_delete_files for landing in landings),
         failed_file_groups=len(stored.groups) - len(committed),
         commits=len(landings),

@@ -43,6 +43,7 @@ def compact(table: IcebergTable, options: CompactOptions, control: RunControl) -
         added_data_files=len(added),
         added_bytes=sum(file.size for file in added),
         added_rows=sum(file.record_count for file in added),
+        copied_bytes=sum(output.copied_bytes for output in committed.outputs),
         removed_delete_files=sum(receipt.removed_delete_files for receipt in committed.receipts),
         failed_file_groups=committed.failed_groups,
         unfinished_file_groups=committed.unfinished_groups,

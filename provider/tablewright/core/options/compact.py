@@ -89,6 +89,9 @@ class CompactOptions(Options):
     allow_format_change: bool = option(
         False, parse_flag, "Iceberg: write Parquet although the table asks for Avro or ORC."
     )
+    copy_row_groups: bool = option(
+        True, parse_flag, "Copy large row groups that need no change, and do not encode them again."
+    )
     memory_limit: int = option(
         512 * MIB, parse_positive_size, "The memory to use for rows and deletes."
     )

@@ -20,6 +20,7 @@ class CompactResult(Result):
     added_data_files: int = 0
     added_bytes: int = 0
     added_rows: int = 0
+    copied_bytes: int = 0
     removed_delete_files: int = 0
     failed_file_groups: int = 0
     unfinished_file_groups: int = 0

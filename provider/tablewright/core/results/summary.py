@@ -101,6 +101,8 @@ def _compaction(result: CompactResult) -> Summary:
     details = [f"Wrote {counted(result.added_rows, 'row')}."]
     if deleted := result.rewritten_rows - result.added_rows:
         details = [f"Wrote {counted(result.added_rows, 'row')}, leaving out {deleted:,} deleted."]
+    if result.copied_bytes:
+        details.append(f"Copied {format_size(result.copied_bytes)} of row groups as they were.")
     if result.removed_delete_files:
         details.append(f"Removed {counted(result.removed_delete_files, 'delete file')}.")
     if result.failed_file_groups:

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Generator, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
@@ -21,6 +21,7 @@ from tablewright.core.rewrite.arranging import Arrangement, PartitionValues
 from tablewright.core.rewrite.keys import Clustering, Key
 from tablewright.core.rewrite.output_files import OutputFile, RollingWriter
 from tablewright.core.rewrite.packing import FileSizes
+from tablewright.core.rewrite.parquet.copier import RowGroupCopier, StoredRowGroup
 from tablewright.core.rewrite.parquet.encoder import (
     EncodedRowGroup,
     ParquetSettings,
@@ -48,7 +49,9 @@ class TimeUpError(CancelledError):
 class Job:
     """One group of files. `reader.fields` start with the output's; later ones serve deletes.
 
-    Without `partition_by`, all rows belong to one partition, which the caller knows.
+    Without `partition_by`, all rows belong to one partition, which the caller knows. `may_copy`
+    says that a file with the output's schema holds its rows whole: lineage, for one, does not
+    depend on the file that they are in.
     """
 
     inputs: Iterable[InputFile]
@@ -56,6 +59,7 @@ class Job:
     new_location: Callable[[PartitionValues], str]
     partition_by: tuple[Key, ...] = ()
     clustering: Clustering = field(default_factory=Clustering)
+    may_copy: bool = False
 
 
 @dataclass(frozen=True)
@@ -66,6 +70,7 @@ class JobOutput:
     files: tuple[OutputFile, ...]
     rows_read: int
     rows_deleted: int
+    copied_bytes: int = 0
 
 
 @dataclass(eq=False)
@@ -74,6 +79,7 @@ class _Running:
     writer: RollingWriter
     arrangement: Arrangement
     counts: list[RowCounts] = field(default_factory=list)
+    copies: list[StoredRowGroup] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -82,7 +88,7 @@ class _Chunk:
 
     job: _Running
     partition: PartitionValues = ()
-    rows: pa.Table | None = None
+    rows: pa.Table | StoredRowGroup | None = None
     ends_partition: bool = False
 
 
@@ -133,6 +139,10 @@ class _Pipeline:
             _MIN_ROW_GROUP_SIZE, min(parquet.row_group_size, sizes.target // _ROW_GROUPS_PER_FILE)
         )
         self._chunk_bytes = min(self._max_chunk_bytes, 16 * self._row_group_size)
+        # A row group that is larger still could leave the file before it too small.
+        largest_copy = min(memory // 3, 2 * parquet.row_group_size, sizes.maximum - sizes.minimum)
+        self._copier = RowGroupCopier(storage, parquet, largest_copy)
+        self._copies_row_groups = options.copy_row_groups
 
     def run(self, jobs: Iterable[Job]) -> Generator[JobOutput, None, None]:
         with thread_pool(self._workers) as pool:
@@ -143,7 +153,8 @@ class _Pipeline:
                 self._batch_bytes,
                 self._read_window,
             )
-            encoded = map_ahead(pool, self._encode, self._chunks(batches), self._workers + 1)
+            chunks = self._chunks(batches)
+            encoded = map_ahead(pool, self._encode, chunks, self._workers + 1, self._weigh)
             writing: RollingWriter | None = None
             try:
                 for chunk, row_groups in encoded:
@@ -172,9 +183,23 @@ class _Pipeline:
             )
             # A job whose rows are all deleted still has to come out at the other end.
             yield iter([(running, None)])
-            for file in job.inputs:
+            for file in self._not_copied(job, running):
                 running.counts.append(RowCounts())
                 yield self._read(running, job.reader, file, running.counts[-1])
+
+    def _not_copied(self, job: Job, running: _Running) -> Iterator[InputFile]:
+        """The row groups of the other inputs join `running.copies`."""
+        is_arranged = job.partition_by or job.clustering.keys
+        may_copy = self._copies_row_groups and job.may_copy and not is_arranged
+        writer = None
+        for file in job.inputs:
+            self._control.check()
+            copyable = self._copier.examine(file) if may_copy else None
+            if copyable and writer in (None, copyable.writer):
+                writer = copyable.writer
+                running.copies += copyable.row_groups
+            else:
+                yield file
 
     def _read(
         self, job: _Running, reader: FileReader, file: InputFile, counts: RowCounts
@@ -187,8 +212,16 @@ class _Pipeline:
     ) -> Iterator[_Chunk]:
         for job, items in itertools.groupby(batches, key=lambda item: item[0]):
             rows = self._until_cancelled(batch for _, batch in items if batch is not None)
-            yield from self._cut(job, job.arrangement.partitions(rows, self._workspace))
+            for chunk in self._cut(job, job.arrangement.partitions(rows, self._workspace)):
+                yield replace(chunk, ends_partition=False) if job.copies else chunk
+                del chunk
+            for stored in job.copies:
+                yield _Chunk(job, (), stored, ends_partition=stored is job.copies[-1])
             yield _Chunk(job)
+
+    def _weigh(self, chunk: _Chunk) -> float:
+        size = chunk.rows.size if isinstance(chunk.rows, StoredRowGroup) else 0
+        return max(1, size / self._max_chunk_bytes)
 
     def _check(self) -> None:
         self._control.check()
@@ -226,7 +259,10 @@ class _Pipeline:
             yield _Chunk(job, partition, pa.Table.from_batches(held), ends_partition=True)
 
     def _encode(self, chunk: _Chunk) -> tuple[_Chunk, list[EncodedRowGroup]]:
-        row_groups = [] if chunk.rows is None else self._row_groups(chunk.rows)
+        if isinstance(chunk.rows, StoredRowGroup):
+            row_groups = [self._copier.lift(chunk.rows)]
+        else:
+            row_groups = [] if chunk.rows is None else self._row_groups(chunk.rows)
         return _Chunk(chunk.job, chunk.partition, None, chunk.ends_partition), row_groups
 
     def _row_groups(self, rows: pa.Table) -> list[EncodedRowGroup]:
@@ -247,7 +283,7 @@ class _Pipeline:
 
 
 def _checked_output(job: _Running) -> JobOutput:
-    read = sum(counts.read for counts in job.counts)
+    read = sum(counts.read for counts in job.counts) + sum(each.rows for each in job.copies)
     deleted = sum(counts.deleted for counts in job.counts)
     written = sum(file.record_count for file in job.writer.files)
     if written != read - deleted:
@@ -255,4 +291,5 @@ def _checked_output(job: _Running) -> JobOutput:
             f"A rewrite read {read} rows, of which {deleted} were deleted, but wrote {written}; "
             "its files were not committed."
         )
-    return JobOutput(job.index, tuple(job.writer.files), read, deleted)
+    copied = sum(each.size for each in job.copies)
+    return JobOutput(job.index, tuple(job.writer.files), read, deleted, copied)

@@ -115,7 +115,7 @@ class FileReader:
 
     def holds_legacy_dates(self, file: InputFile) -> bool:
         """Whether reading the file would raise `LegacyCalendarError`."""
-        with _naming(file.location), self._open(file) as stored:
+        with naming_file(file.location), self._open(file) as stored:
             if not (isinstance(stored, ParquetRows) and calendars.uses_legacy_calendar(stored)):
                 return False
             columns = self._projection(stored.schema).stored_columns
@@ -125,7 +125,7 @@ class FileReader:
     def _all_rows(self, file: InputFile, batch_bytes: int) -> Iterator[pa.RecordBatch]:
         constant_width = sum(len(v) for v in file.constants.values() if isinstance(v, str | bytes))
         most_rows = max(1, batch_bytes // max(constant_width, 1))
-        with _naming(file.location), self._open(file) as stored:
+        with naming_file(file.location), self._open(file) as stored:
             check_dates = False
             if isinstance(stored, ParquetRows):
                 check_dates = self._refuse_legacy_calendar and calendars.uses_legacy_calendar(
@@ -194,7 +194,7 @@ def _deleted(
 
 
 @contextmanager
-def _naming(location: str) -> Iterator[None]:
+def naming_file(location: str) -> Iterator[None]:
     try:
         yield
     except UnsupportedFeatureError as error:

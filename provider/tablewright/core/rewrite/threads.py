@@ -31,16 +31,28 @@ def thread_pool(workers: int) -> Iterator[Executor]:
 
 
 def map_ahead(
-    pool: Executor, function: Callable[[Item], Result], items: Iterable[Item], window: int
+    pool: Executor,
+    function: Callable[[Item], Result],
+    items: Iterable[Item],
+    window: int,
+    weigh: Callable[[Item], float] = lambda _: 1,
 ) -> Iterator[Result]:
-    running: deque[Future[Result]] = deque()
+    """An item may count as several towards the `window`. One that overfills it runs alone."""
+    running: deque[tuple[Future[Result], float]] = deque()
+
+    def load() -> float:
+        return sum(weight for _, weight in running)
+
     for item in items:
-        running.append(pool.submit(function, item))
+        weight = weigh(item)
+        while running and load() + weight > window:
+            yield running.popleft()[0].result()
+        running.append((pool.submit(function, item), weight))
         del item
-        while running and (len(running) >= window or running[0].done()):
-            yield running.popleft().result()
+        while running and (load() >= window or running[0][0].done()):
+            yield running.popleft()[0].result()
     while running:
-        yield running.popleft().result()
+        yield running.popleft()[0].result()
 
 
 def chain_ahead(

@@ -73,6 +73,7 @@ class Execution:
             ),
             partition_by=keys[:partitioning],
             clustering=plan.clustering if plan.clustering.keys else Clustering(keys[partitioning:]),
+            may_copy=plan.metadata.format_version < 3,
         )
 
     def _partition(self, group: FileGroup, values: PartitionValues) -> Partition:

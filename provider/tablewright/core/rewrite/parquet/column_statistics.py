@@ -12,6 +12,8 @@ from tablewright.core.schema.types import DecimalType, Primitive, Type
 from tablewright.core.schema.values import Value
 
 _NULL_COUNT, _MAX_VALUE, _MIN_VALUE = 3, 5, 6
+_EXACTNESS = (7, 8)
+_CUT_SAFELY = (Primitive.STRING, Primitive.BINARY)
 _BOOLEAN, _INT32, _INT64, _FLOAT, _DOUBLE = 0, 1, 2, 4, 5
 
 
@@ -22,7 +24,8 @@ def chunk_statistics(chunk: Struct, type_: Type, nans: int | None) -> ColumnStat
         _bound(value_of(recorded, field), value_of(column, ColumnField.TYPE), type_)
         for field in (_MIN_VALUE, _MAX_VALUE)
     )
-    if lower is None or upper is None:
+    is_cut = not all(value_of(recorded, field, True) for field in _EXACTNESS)
+    if lower is None or upper is None or (is_cut and type_ not in _CUT_SAFELY):
         lower = upper = None
     # Parquet's bounds do not tell the zeros apart, so either may be there.
     if isinstance(lower, float) and isinstance(upper, float):

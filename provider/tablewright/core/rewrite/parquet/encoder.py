@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -46,6 +46,7 @@ from tablewright.core.schema.types import (
 _CODECS = {"uncompressed": "none", "lz4_raw": "lz4"} | {
     name: name for name in ("none", "snappy", "gzip", "brotli", "zstd")
 }
+_CODEC_IDS = {"none": 0, "snappy": 1, "gzip": 2, "brotli": 4, "zstd": 6, "lz4": 7}
 _UUID_ANNOTATION: Struct = {14: (STRUCT, {})}
 _CARDINALITY_SAMPLE = 8192
 
@@ -86,6 +87,19 @@ class ParquetSettings:
         return tuple(p for p in walk(StructType(self.fields)) if not is_nested(p[-1].type))
 
     @cached_property
+    def floating_leaves(self) -> Mapping[int, FieldPath]:
+        """By position among `leaves`, those whose NaNs are counted."""
+        return {
+            at: path
+            for at, path in enumerate(self.leaves)
+            if path[-1].type in FLOATING and not is_repeated(path)
+        }
+
+    @property
+    def codec_id(self) -> int:
+        return _CODEC_IDS[_CODECS[self.codec.lower()]]
+
+    @cached_property
     def arrow_schema(self) -> pa.Schema:
         return pa.schema([self._numbered(column) for column in self.fields])
 
@@ -115,22 +129,41 @@ class EncodedRowGroup:
 
 def encode_row_group(rows: pa.Table, settings: ParquetSettings) -> EncodedRowGroup:
     data = memoryview(_one_group_file(rows, settings)).cast("B")
-    footer = read_footer(data)
-    _annotate_uuids(footer, settings)
+    footer = _footer_of(data, settings)
     (metadata,) = value_of(footer, FileField.ROW_GROUPS)
-    statistics = {}
     for path, chunk in zip(settings.leaves, value_of(metadata, GroupField.COLUMNS), strict=True):
-        nans = _count_nans(rows, settings, path)
         if _has_disputed_uuids(rows, settings, path):
             drop_bounds(chunk)
-        statistics[path[-1].id] = chunk_statistics(chunk, path[-1].type, nans)
-        if nans:
+
+    def read(offset: int, length: int) -> memoryview:
+        return data[offset : offset + length]
+
+    return with_statistics(metadata, footer, read, settings, _count_nans(rows, settings))
+
+
+def empty_footer(settings: ParquetSettings) -> Struct:
+    return _footer_of(memoryview(_one_group_file(None, settings)).cast("B"), settings)
+
+
+def with_statistics(
+    metadata: Struct,
+    footer: Struct,
+    read: Callable[[int, int], memoryview],
+    settings: ParquetSettings,
+    nans: Mapping[int, int],
+) -> EncodedRowGroup:
+    """Lifts a row group as `lift_row_group` does. `nans` are counts by field id."""
+    statistics = {}
+    for path, chunk in zip(settings.leaves, value_of(metadata, GroupField.COLUMNS), strict=True):
+        leaf = path[-1]
+        statistics[leaf.id] = chunk_statistics(chunk, leaf.type, nans.get(leaf.id))
+        if nans.get(leaf.id):
             drop_bounds(chunk)
-    row_group = lift_row_group(metadata, lambda offset, length: data[offset : offset + length])
-    return EncodedRowGroup(row_group, footer, statistics)
+    return EncodedRowGroup(lift_row_group(metadata, read), footer, statistics)
 
 
-def _one_group_file(rows: pa.Table, settings: ParquetSettings) -> pa.Buffer:
+def _one_group_file(rows: pa.Table | None, settings: ParquetSettings) -> pa.Buffer:
+    """Without `rows`, it has no row group."""
     sink = pa.BufferOutputStream()
     codec = _CODECS[settings.codec.lower()]
     # Arrow's own defaults differ from Java's, with which the tables' other files are written.
@@ -141,7 +174,7 @@ def _one_group_file(rows: pa.Table, settings: ParquetSettings) -> pa.Buffer:
             settings.arrow_schema,
             compression=codec,
             compression_level=(settings.level or default_level) if default_level else None,
-            use_dictionary=_dictionary_columns(rows, settings),
+            use_dictionary=_dictionary_columns(rows, settings) if rows else False,
             dictionary_pagesize_limit=settings.dictionary_size,
             # Spark's vectorised Iceberg reader does not take every kind of v2 page.
             data_page_version="1.0",
@@ -150,9 +183,10 @@ def _one_group_file(rows: pa.Table, settings: ParquetSettings) -> pa.Buffer:
             write_page_index=True,
             store_decimal_as_integer=True,
             store_schema=False,
-            bloom_filter_options=_bloom_filter_options(rows, settings) or None,
+            bloom_filter_options=(_bloom_filter_options(rows, settings) if rows else None) or None,
         ) as writer:
-            writer.write_table(rows, row_group_size=rows.num_rows)
+            if rows:
+                writer.write_table(rows, row_group_size=rows.num_rows)
             if settings.footer_properties:
                 writer.add_key_value_metadata(dict(settings.footer_properties))
     except pa.ArrowInvalid as error:
@@ -198,11 +232,14 @@ def _bloom_filter_options(rows: pa.Table, settings: ParquetSettings) -> dict[str
     return options
 
 
-def _annotate_uuids(footer: Struct, settings: ParquetSettings) -> None:
+def _footer_of(file: memoryview, settings: ParquetSettings) -> Struct:
+    """With the annotation of UUID columns, which Arrow leaves out."""
+    footer = read_footer(file)
     elements = (e for e in value_of(footer, FileField.SCHEMA) if SchemaField.TYPE in e)
     for element, path in zip(elements, settings.leaves, strict=True):
         if path[-1].type is Primitive.UUID:
             element[SchemaField.LOGICAL_TYPE] = (STRUCT, _UUID_ANNOTATION)
+    return footer
 
 
 def _has_disputed_uuids(rows: pa.Table, settings: ParquetSettings, path: FieldPath) -> bool:
@@ -220,8 +257,11 @@ def _has_disputed_uuids(rows: pa.Table, settings: ParquetSettings, path: FieldPa
     return bool(first.any() != first.all() or not second.all())
 
 
-def _count_nans(rows: pa.Table, settings: ParquetSettings, path: FieldPath) -> int | None:
-    if path[-1].type not in FLOATING or is_repeated(path):
-        return None
-    columns = (column_at(batch, settings.fields, path) for batch in rows.to_batches())
-    return sum(int(pc.is_nan(column).true_count) for column in columns)
+def _count_nans(rows: pa.Table, settings: ParquetSettings) -> dict[int, int]:
+    return {
+        path[-1].id: sum(
+            int(pc.is_nan(column_at(batch, settings.fields, path)).true_count)
+            for batch in rows.to_batches()
+        )
+        for path in settings.floating_leaves.values()
+    }

@@ -27,6 +27,11 @@ class FileField(IntEnum):
 
 class SchemaField(IntEnum):
     TYPE = 1
+    TYPE_LENGTH = 2
+    NUM_CHILDREN = 5
+    CONVERTED_TYPE = 6
+    SCALE = 7
+    PRECISION = 8
     LOGICAL_TYPE = 10
 
 
@@ -54,11 +59,14 @@ class ColumnField(IntEnum):
     DATA_PAGE_OFFSET = 9
     DICTIONARY_PAGE_OFFSET = 11
     STATISTICS = 12
+    ENCODING_STATS = 13
     BLOOM_FILTER_OFFSET = 14
     BLOOM_FILTER_LENGTH = 15
 
 
 _PAGE_LOCATIONS, _PAGE_OFFSET = 1, 1
+_OFFSET_INDEX_FIELDS, _PAGE_FIELDS = {1, 2}, {1, 2, 3}
+_INDEX_FIELDS = range(ChunkField.OFFSET_INDEX_OFFSET, ChunkField.COLUMN_INDEX_LENGTH + 1)
 
 
 @dataclass(frozen=True)
@@ -94,26 +102,22 @@ def read_footer(tail: memoryview) -> Struct:
     return thrift.decode(bytes(tail[-8 - length : -8]))
 
 
+def byte_ranges(metadata: Struct) -> list[tuple[int, int]]:
+    """The start and the end of everything in its file that belongs to a row group."""
+    chunks = value_of(metadata, GroupField.COLUMNS)
+    return [(start, start + size) for chunk in chunks for start, size in _sections(chunk) if start]
+
+
 def lift_row_group(metadata: Struct, read: Callable[[int, int], memoryview]) -> RowGroup:
     """Take a row group out of a file, of which `read` gives a length at an offset."""
-
-    def section(struct: Struct, offset_field: int, length_field: int) -> bytes:
-        offset = value_of(struct, offset_field)
-        return bytes(read(offset, value_of(struct, length_field))) if offset else b""
-
     chunks = []
     for chunk in value_of(metadata, GroupField.COLUMNS):
-        column = value_of(chunk, ChunkField.METADATA)
-        start = first_page_offset(column)
+        pages, *others = _sections(chunk)
+        bloom_filter, column_index, offset_index = (
+            bytes(read(start, size)) if start else b"" for start, size in others
+        )
         chunks.append(
-            ColumnChunk(
-                chunk,
-                start,
-                read(start, value_of(column, ColumnField.COMPRESSED_SIZE)),
-                section(column, ColumnField.BLOOM_FILTER_OFFSET, ColumnField.BLOOM_FILTER_LENGTH),
-                section(chunk, ChunkField.COLUMN_INDEX_OFFSET, ChunkField.COLUMN_INDEX_LENGTH),
-                section(chunk, ChunkField.OFFSET_INDEX_OFFSET, ChunkField.OFFSET_INDEX_LENGTH),
-            )
+            ColumnChunk(chunk, pages[0], read(*pages), bloom_filter, column_index, offset_index)
         )
     sections = (
         s for c in chunks for s in (c.pages, c.bloom_filter, c.column_index, c.offset_index)
@@ -121,10 +125,27 @@ def lift_row_group(metadata: Struct, read: Callable[[int, int], memoryview]) -> 
     return RowGroup(metadata, tuple(chunks), sum(map(len, sections)) + len(thrift.encode(metadata)))
 
 
-def first_page_offset(column: Struct) -> int:
+def _sections(chunk: Struct) -> list[tuple[int, int]]:
+    """The offset and size of its pages, bloom filter, column index and offset index, or zeros."""
+    column = value_of(chunk, ChunkField.METADATA)
+    optional = (
+        (column, ColumnField.BLOOM_FILTER_OFFSET, ColumnField.BLOOM_FILTER_LENGTH),
+        (chunk, ChunkField.COLUMN_INDEX_OFFSET, ChunkField.COLUMN_INDEX_LENGTH),
+        (chunk, ChunkField.OFFSET_INDEX_OFFSET, ChunkField.OFFSET_INDEX_LENGTH),
+    )
+    return [
+        (_first_page_offset(column), value_of(column, ColumnField.COMPRESSED_SIZE)),
+        *((value_of(of, start, 0), value_of(of, size, 0)) for of, start, size in optional),
+    ]
+
+
+def _first_page_offset(column: Struct) -> int:
     data = value_of(column, ColumnField.DATA_PAGE_OFFSET)
     # Some writers say zero for "no dictionary".
-    return int(min(data, value_of(column, ColumnField.DICTIONARY_PAGE_OFFSET) or data))
+    first = int(min(data, value_of(column, ColumnField.DICTIONARY_PAGE_OFFSET) or data))
+    if first < len(MAGIC):
+        raise ValueError("a column's pages start before its file's do")
+    return first
 
 
 class FileAssembler:
@@ -189,12 +210,15 @@ class FileAssembler:
             ChunkField.FILE_OFFSET: (I64, 0),
             ChunkField.METADATA: (STRUCT, column),
         }
-        if chunk.column_index:
-            self._column_indexes.append((moved, chunk.column_index))
-        if chunk.offset_index:
-            index = _shifted_offset_index(chunk.offset_index, shift)
+        # Offsets are set anew for the indexes that go along, and no other may stay behind.
+        for index_field in _INDEX_FIELDS:
+            moved.pop(index_field, None)
+        if index := _shifted_offset_index(chunk, shift):
             moved[ChunkField.OFFSET_INDEX_LENGTH] = (I32, len(index))
             self._offset_indexes.append((moved, index))
+            if chunk.column_index:
+                moved[ChunkField.COLUMN_INDEX_LENGTH] = (I32, len(chunk.column_index))
+                self._column_indexes.append((moved, chunk.column_index))
         return moved
 
     def _write(self, data: bytes | memoryview) -> int:
@@ -204,8 +228,16 @@ class FileAssembler:
         return offset
 
 
-def _shifted_offset_index(encoded: bytes, shift: int) -> bytes:
-    index = thrift.decode(encoded)
-    for page in value_of(index, _PAGE_LOCATIONS):
-        page[_PAGE_OFFSET] = (I64, value_of(page, _PAGE_OFFSET) + shift)
-    return thrift.encode(index)
+def _shifted_offset_index(chunk: ColumnChunk, shift: int) -> bytes:
+    """Empty if there is none, or it is damaged, or has unknown fields. Readers need no index."""
+    try:
+        index = thrift.decode(chunk.offset_index)
+        for page in value_of(index, _PAGE_LOCATIONS):
+            offset = value_of(page, _PAGE_OFFSET)
+            is_inside = chunk.start <= offset < chunk.start + len(chunk.pages)
+            if page.keys() != _PAGE_FIELDS or not is_inside:
+                return b""
+            page[_PAGE_OFFSET] = (I64, offset + shift)
+    except (ValueError, TypeError, AttributeError):
+        return b""
+    return thrift.encode(index) if index.keys() <= _OFFSET_INDEX_FIELDS else b""

@@ -14,6 +14,7 @@ MAX_DEPTH = 32
 
 # Field id to wire type and value. Bytes, doubles and listed booleans stay as their raw bytes.
 Struct: TypeAlias = dict[int, tuple[int, Any]]
+Bytes: TypeAlias = bytes | memoryview
 
 
 class Items(NamedTuple):
@@ -23,8 +24,13 @@ class Items(NamedTuple):
 
 def decode(data: bytes) -> Struct:
     """Raises `ValueError` on malformed input, in time proportional to its length."""
+    return decode_at(data, 0)[0]
+
+
+def decode_at(data: Bytes, offset: int) -> tuple[Struct, int]:
+    """The struct that starts at `offset`, and where it ends."""
     try:
-        return _decode_struct(data, 0, 0)[0]
+        return _decode_struct(data, offset, 0)
     except IndexError:
         raise ValueError("a Thrift structure ends early") from None
 
@@ -42,7 +48,7 @@ def value_of(struct: Struct, field_id: int, default: Any = None) -> Any:
     return field[1].values if field[0] == LIST else field[1]
 
 
-def _decode_struct(data: bytes, at: int, depth: int) -> tuple[Struct, int]:
+def _decode_struct(data: Bytes, at: int, depth: int) -> tuple[Struct, int]:
     struct: Struct = {}
     field_id = 0
     while header := data[at]:
@@ -60,7 +66,7 @@ def _decode_struct(data: bytes, at: int, depth: int) -> tuple[Struct, int]:
     return struct, at + 1
 
 
-def _decode_value(data: bytes, at: int, wire_type: int, depth: int) -> tuple[Any, int]:
+def _decode_value(data: Bytes, at: int, wire_type: int, depth: int) -> tuple[Any, int]:
     if I16 <= wire_type <= I64:
         number, at = _decode_varint(data, at)
         return (number >> 1) ^ -(number & 1), at
@@ -87,7 +93,7 @@ def _decode_value(data: bytes, at: int, wire_type: int, depth: int) -> tuple[Any
     return items, at
 
 
-def _decode_varint(data: bytes, at: int) -> tuple[int, int]:
+def _decode_varint(data: Bytes, at: int) -> tuple[int, int]:
     number = shift = 0
     while (byte := data[at]) & 128:
         number |= (byte & 127) << shift

@@ -1,0 +1,120 @@
+"""Compactions that copy row groups, read back by PyIceberg and deltalake."""
+
+import math
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from deltalake import DeltaTable, WriterProperties, write_deltalake
+
+from tablewright import open_table
+from tests.support.iceberg import Lake
+from tests.support.shop import by_id
+
+ZSTD = {"write.parquet.compression-codec": "zstd"}
+SCHEMA = pa.schema([("id", pa.int64()), ("x", pa.float64()), ("note", pa.string())])
+
+
+def batch(start):
+    return [(n, math.nan if n == 12 else n / 2, f"n{n}") for n in range(start, start + 10)]
+
+
+@pytest.fixture
+def lake(tmp_path, copying_small_row_groups):
+    lake = Lake(tmp_path, SCHEMA, **ZSTD)
+    for start in (0, 10, 20):
+        lake.append(*batch(start))
+    return lake
+
+
+def test_only_row_groups_of_megabytes_are_copied(tmp_path):
+    lake = Lake(tmp_path, pa.schema([("id", pa.int64()), ("blob", pa.binary())]), **ZSTD)
+    noise = np.random.default_rng(0)
+    for start, count in ((0, 90), (100, 10), (200, 90)):
+        lake.append(*((n, noise.bytes(100_000)) for n in range(start, start + count)))
+    before = by_id(lake.theirs.scan().to_arrow())
+
+    result = lake.compact(rewrite_all=True)
+
+    assert 18_000_000 < result.copied_bytes < 18_100_000
+    assert (result.added_data_files, result.added_rows) == (1, 190)
+    assert by_id(lake.theirs.scan().to_arrow()) == before
+
+
+def test_a_copy_has_the_metrics_that_encoding_would_give(lake):
+    def metrics():
+        (file,) = lake.files()
+        return file.metrics.value_counts, file.metrics.nan_value_counts, file.metrics.upper_bounds
+
+    before = repr(lake.rows())
+
+    assert lake.compact(rewrite_all=True).copied_bytes
+    copied = metrics()
+
+    assert repr(lake.rows()) == before
+    assert [row[0] for row in lake.rows("x is nan or id = 25")] == [12, 25]
+    assert open_table(str(lake.ours.metadata.file_location)).verify(deep=True).ok
+    assert lake.compact(rewrite_all=True, copy_row_groups=False).copied_bytes == 0
+    assert metrics() == copied
+
+
+def test_files_with_deletes_are_encoded_beside_those_that_are_copied(lake):
+    lake.commit(lake.equality_deletes({"id": [3]}), data_sequence_number=2)
+    second = lake.files()[1]
+    lake.commit(lake.position_deletes((second, 0), referenced_data_file=second.path))
+    before, untouched = repr(lake.rows()), lake.files()[2]
+
+    result = lake.compact(rewrite_all=True)
+
+    assert 0 < result.copied_bytes < untouched.file_size
+    assert (result.added_data_files, result.added_rows, repr(lake.rows())) == (1, 28, before)
+
+
+def test_a_column_that_was_dropped_and_added_again_does_not_come_back(lake):
+    with lake.theirs.update_schema() as update:
+        update.delete_column("note")
+    with lake.theirs.update_schema() as update:
+        update.union_by_name(SCHEMA)
+
+    assert lake.compact(rewrite_all=True).copied_bytes == 0
+    assert {row[2] for row in lake.rows()} == {None}
+
+
+def test_sorted_rows_are_never_copied(lake):
+    assert lake.compact(rewrite_all=True, sort_order="id DESC").copied_bytes == 0
+
+
+def test_rows_with_lineage_are_never_copied(lake):
+    lake.compact(rewrite_all=True)
+    open_table("db.t", catalog="test", catalog_properties={"uri": lake.uri}).migrate_schema(
+        format_version=3
+    )
+
+    assert [lake.compact(rewrite_all=True).copied_bytes for _ in range(2)] == [0, 0]
+
+
+def test_copies_roll_over_at_the_target_size(lake):
+    size = max(file.file_size for file in lake.files())
+    sizes = {"target_file_size": size // 2, "min_file_size": 1, "max_file_size": size}
+    before = repr(lake.rows())
+
+    result = lake.compact(rewrite_all=True, **sizes)
+
+    assert result.copied_bytes
+    assert (result.added_data_files > 1, repr(lake.rows())) == (True, before)
+
+
+def test_delta_files_are_copied_without_bounds_that_hide_nan(tmp_path, copying_small_row_groups):
+    zstd = WriterProperties(compression="ZSTD")
+    for start in (0, 10, 20):
+        rows = pa.table(list(zip(*batch(start), strict=True)), schema=SCHEMA)
+        write_deltalake(tmp_path, rows, mode="append", writer_properties=zstd)
+    before = DeltaTable(tmp_path).to_pyarrow_table().sort_by("id").to_pylist()
+
+    result = open_table(tmp_path).compact(rewrite_all=True)
+
+    table = DeltaTable(tmp_path)
+    (add,) = pa.table(table.get_add_actions(flatten=True)).to_pylist()
+    assert result.copied_bytes
+    assert (add["num_records"], add["max.id"], add.get("max.x")) == (30, 29, None)
+    assert repr(table.to_pyarrow_table().sort_by("id").to_pylist()) == repr(before)
