@@ -51,7 +51,9 @@ def test_delta(spark, tmp_path, row_tracking, is_copied):
     columns = "id long, x double, note string, price decimal(9, 2), wide decimal(38, 10)"
     nested = "nested struct<a: long, b: array<long>>"
     name = create(spark, tmp_path, f"{columns}, {nested}", enableRowTracking=row_tracking)
-    open_table(tmp_path).migrate_schema(set_properties={"delta.parquet.compression.codec": "snappy"})
+    open_table(tmp_path).migrate_schema(
+        set_properties={"delta.parquet.compression.codec": "snappy"}
+    )
     forget_delta_logs(spark)
     for start in (0, 200, 400):
         rows = f"SELECT id, x, note, price, wide, nested FROM ({every_type(start, start + 200)})"

@@ -382,3 +382,14 @@ def test_a_commit_that_was_emptied_is_not_hidden_behind_a_checkpoint(root):
     with pytest.raises(CorruptTableError, match=r"1\.json is empty"):
         checkpoint(root)
     assert files_in(root) == before
+
+
+def test_a_commit_that_was_cut_between_lines_is_not_hidden_behind_a_checkpoint(root):
+    commit(root, protocol(), metadata())
+    commit(root, add("kept"))
+    commit_file(root, 1).with_suffix(".crc").write_text('{"numFiles": 2}')
+    before = files_in(root)
+
+    with pytest.raises(CorruptTableError, match="the log lists 1"):
+        checkpoint(root)
+    assert files_in(root) == before

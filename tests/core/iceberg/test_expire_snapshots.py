@@ -36,6 +36,7 @@ FLINK = {
     "flink.max-committed-checkpoint-id": "4",
 }
 KAFKA = {"kafka.connect.offsets.control.group": '{"0":7}'}
+SPARK = {"spark.sql.streaming.queryId": "query", "spark.sql.streaming.epochId": "4"}
 DELETE_OLD_METADATA = {
     "write.metadata.delete-after-commit.enabled": "true",
     "write.metadata.previous-versions-max": "1",
@@ -279,7 +280,7 @@ def test_a_file_that_is_added_again_meanwhile_stays(lake):
     assert lake.rows() == [(0, "eu", ""), (1, "eu", "")]
 
 
-@pytest.mark.parametrize("marker", [FLINK, KAFKA])
+@pytest.mark.parametrize("marker", [FLINK, KAFKA, SPARK])
 def test_history_stays_unbroken_back_to_a_writers_newest_marker(lake, marker):
     ids = append(lake, 5)
     set_ages(lake, 6, 5, 4, 3, 2, summaries={0: marker, 1: marker})

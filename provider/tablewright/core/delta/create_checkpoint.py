@@ -14,6 +14,7 @@ from tablewright.core.delta.checkpoint_instance import CheckpointFormat, Checkpo
 from tablewright.core.delta.checkpoint_reader import UnreadableCheckpointError, open_checkpoint
 from tablewright.core.delta.checkpoint_rows import FileColumns, totals
 from tablewright.core.delta.checkpoint_writer import CheckpointWriter, table_action_rows
+from tablewright.core.delta.checksum import require_all_files
 from tablewright.core.delta.commit import now_ms
 from tablewright.core.delta.features import Operation, require_supported
 from tablewright.core.delta.last_checkpoint import read_hint, write_hint
@@ -95,7 +96,14 @@ def _checkpoint(
     now = now_ms()
     table_actions = checkpoint_rows.table_actions(snapshot, now)
     sums: Counter[str] = Counter()
-    files = _summed(checkpoint_rows.file_actions(table.storage, snapshot, now), sums, control)
+
+    def checked_files() -> Iterator[FileActions]:
+        yield from _summed(
+            checkpoint_rows.file_actions(table.storage, snapshot, now), sums, control
+        )
+        require_all_files(table, snapshot.version, sums["add"])
+
+    files = checked_files()
     if kind == "multi-part":
         files = map(_without_deletion_vectors, files)
     columns, codec = FileColumns.of(snapshot), compression_codec(snapshot)

@@ -41,5 +41,5 @@ class ExpireSnapshotsOptions(DataCleanupOptions):
     writer_marker_max_age: timedelta = option(
         timedelta(days=7),
         parse_duration,
-        "Keep the history of Flink and Kafka Connect writers that committed within this time.",
+        "Keep the history of streaming writers, such as Flink, that committed within this time.",
     )

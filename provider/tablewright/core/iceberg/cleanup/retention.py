@@ -135,6 +135,8 @@ def _writers(summary: Mapping[str, str]) -> Iterator[str]:
     if "flink.job-id" in summary and "flink.max-committed-checkpoint-id" in summary:
         operator = summary.get("flink.operator-id")
         yield f"the Flink job {summary['flink.job-id']}" + (f" ({operator})" if operator else "")
+    if query := summary.get("spark.sql.streaming.queryId"):
+        yield f"the Spark streaming query {query}"
     for key in summary:
         if key.startswith(_KAFKA_OFFSETS):
             yield f"the Kafka Connect sink {key.removeprefix(_KAFKA_OFFSETS)}"
