@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
@@ -27,6 +28,7 @@ from tablewright.core.rewrite.parquet.encoder import (
     ParquetSettings,
     encode_row_group,
 )
+from tablewright.core.rewrite.prefetch import FETCH_THREADS, prefetched
 from tablewright.core.rewrite.reading import FileReader, InputFile, RowCounts
 from tablewright.core.rewrite.sorting import Workspace
 from tablewright.core.rewrite.stored_rows import rows_in
@@ -76,6 +78,7 @@ class JobOutput:
 @dataclass(eq=False)
 class _Running:
     index: int
+    reader: FileReader
     writer: RollingWriter
     arrangement: Arrangement
     counts: list[RowCounts] = field(default_factory=list)
@@ -131,6 +134,7 @@ class _Pipeline:
         self._workers = options.max_workers or min(usable_cores(), affordable)
         self._read_window = 4 * self._workers
         self._batch_bytes = min(8 * MIB, memory // 8 // self._read_window)
+        self._prefetch_bytes = memory // 16
         self._max_chunk_bytes = min(_MAX_HELD_BYTES, memory // 2 // (self._workers + 2))
         self._workspace = Workspace(
             min(_MAX_HELD_BYTES, memory // 3), options.spill_directory, control
@@ -145,10 +149,10 @@ class _Pipeline:
         self._copies_row_groups = options.copy_row_groups
 
     def run(self, jobs: Iterable[Job]) -> Generator[JobOutput, None, None]:
-        with thread_pool(self._workers) as pool:
+        with thread_pool(self._workers) as pool, thread_pool(FETCH_THREADS) as fetchers:
             batches = chain_ahead(
                 pool,
-                self._streams(jobs),
+                self._streams(jobs, fetchers),
                 lambda item: item[1].get_total_buffer_size() if item[1] else 0,
                 self._batch_bytes,
                 self._read_window,
@@ -173,19 +177,27 @@ class _Pipeline:
                 raise
 
     def _streams(
-        self, jobs: Iterable[Job]
+        self, jobs: Iterable[Job], fetchers: Executor
     ) -> Iterator[Iterator[tuple[_Running, pa.RecordBatch | None]]]:
+        inputs = prefetched(fetchers, self._inputs(jobs), self._storage, self._prefetch_bytes)
+        for running, file in inputs:
+            if file:
+                running.counts.append(RowCounts())
+                yield self._read(running, file, running.counts[-1])
+            else:
+                yield iter([(running, None)])
+
+    def _inputs(self, jobs: Iterable[Job]) -> Iterator[tuple[_Running, InputFile | None]]:
         for index, job in enumerate(jobs):
             running = _Running(
                 index,
+                job.reader,
                 RollingWriter(self._storage, self._sizes, job.new_location),
                 Arrangement(self._parquet.fields, job.partition_by, job.clustering),
             )
             # A job whose rows are all deleted still has to come out at the other end.
-            yield iter([(running, None)])
-            for file in self._not_copied(job, running):
-                running.counts.append(RowCounts())
-                yield self._read(running, job.reader, file, running.counts[-1])
+            yield running, None
+            yield from ((running, file) for file in self._not_copied(job, running))
 
     def _not_copied(self, job: Job, running: _Running) -> Iterator[InputFile]:
         """The row groups of the other inputs join `running.copies`."""
@@ -202,9 +214,9 @@ class _Pipeline:
                 yield file
 
     def _read(
-        self, job: _Running, reader: FileReader, file: InputFile, counts: RowCounts
+        self, job: _Running, file: InputFile, counts: RowCounts
     ) -> Iterator[tuple[_Running, pa.RecordBatch]]:
-        for batch in reader.live_rows(file, self._batch_bytes, counts):
+        for batch in job.reader.live_rows(file, self._batch_bytes, counts):
             yield job, job.arrangement.with_keys(batch)
 
     def _chunks(

@@ -31,8 +31,8 @@ from tablewright.core.schema.types import Field, Primitive, StructType, walk
 from tablewright.core.storage.files import Storage
 
 DEFAULT_BATCH_BYTES = 8 * MIB
+WHOLE_FILE_SIZE = 8 * MIB
 
-_WHOLE_FILE_SIZE = 8 * MIB
 _NANOSECOND_TYPES = (Primitive.TIMESTAMP_NS, Primitive.TIMESTAMPTZ_NS)
 
 
@@ -49,7 +49,8 @@ class InputFile:
     """`size` only guides how the file is read, while `record_count` is checked.
 
     `deleted_positions` gives sorted positions. `deleted_rows` marks rows of a batch by their
-    values. Both are called on a worker thread, once the file's turn has come.
+    values. Both are called on a worker thread, once the file's turn has come. So is `content`,
+    which waits for the bytes of a file that was asked for earlier.
     """
 
     location: str
@@ -60,6 +61,7 @@ class InputFile:
     inherited: Mapping[int, Inherited] = field(default_factory=dict)
     deleted_positions: Callable[[], Vector] | None = None
     deleted_rows: Callable[[pa.RecordBatch], Vector] | None = None
+    content: Callable[[], bytes] | None = None
 
 
 @dataclass
@@ -155,8 +157,8 @@ class FileReader:
 
     @contextmanager
     def _source(self, file: InputFile, *, for_arrow: bool) -> Iterator[BinaryIO]:
-        if file.size <= _WHOLE_FILE_SIZE:
-            data = self.storage.read(file.location)
+        if file.size <= WHOLE_FILE_SIZE:
+            data = file.content() if file.content else self.storage.read(file.location)
             yield pa.BufferReader(data) if for_arrow else io.BytesIO(data)
         else:
             with self.storage.open_input(file.location) as stream:
