@@ -7,7 +7,9 @@ from tablewright.cli.maintain import AmbientAccess
 from tablewright.core.control import RunControl
 from tablewright.core.policy.document import load_policy
 from tablewright.core.policy.run import PolicyRun
-from tablewright.errors import CancelledError
+from tablewright.core.storage.files import Storage
+from tablewright.core.table import Table
+from tablewright.errors import CancelledError, StorageError
 from tests.support.iceberg import local_path
 from tests.support.lakehouse import Lakehouse
 from tests.support.shop import CATALOG
@@ -158,3 +160,58 @@ def test_the_command_reports_on_all_and_fails_if_any_did(house, capsys):
     shown = capsys.readouterr()
     assert f"{CATALOG}.shop.busy  maintained\n  compact: Rewrote 6 files" in shown.out
     assert "1 of 4 tables failed" in shown.err
+
+
+def test_a_share_of_the_budget_is_spent_though_it_is_below_the_threshold(house):
+    rules = {"compact": {"min_input_files": 2}, "thresholds": {"min_files": 12}}
+    wanted = maintain(house, dry_run=True, defaults=rules)["raw/clicks"].due[0].bytes
+
+    outcome = maintain(house, max_bytes=wanted // 2, defaults=rules)["raw/clicks"]
+
+    assert outcome.steps[0].operation == "compact"
+    assert 0 < outcome.steps[0].result["rewritten_bytes"] <= wanted // 2
+
+
+def test_an_exclude_holds_in_any_case(house):
+    catalogs = [{"name": CATALOG, "exclude": "Shop.Busy"}]
+
+    assert set(maintain(house, dry_run=True, catalogs=catalogs)) == {"raw/clicks", "shop.calm"}
+
+
+@pytest.mark.parametrize(
+    ("patterns", "expected"),
+    [
+        ({}, {"raw/clicks": "due", "locked": "failed"}),
+        ({"tables": "*/clicks"}, {"raw/clicks": "due", "locked": "failed"}),
+        ({"tables": "raw/*"}, {"raw/clicks": "due"}),
+        ({"exclude": "locked"}, {"raw/clicks": "due"}),
+        ({"exclude": "locked/*"}, {"raw/clicks": "due"}),
+    ],
+)
+def test_a_folder_that_cannot_be_listed_stops_only_itself(house, monkeypatch, patterns, expected):
+    (house.root / "locked").mkdir()
+    folder_names = Storage.folder_names
+
+    def denying(storage, folder):
+        if folder.endswith("/locked"):
+            raise StorageError(f"Cannot list {folder}: Permission denied.")
+        return folder_names(storage, folder)
+
+    monkeypatch.setattr(Storage, "folder_names", denying)
+    roots = [{"location": str(house.root), **patterns}]
+
+    outcomes = maintain(house, dry_run=True, catalogs=[], delta_roots=roots)
+
+    assert statuses(outcomes) == expected
+    assert all("Permission denied" in each.error for each in outcomes.values() if each.error)
+
+
+def test_another_librarys_error_is_stored_without_its_urls_credentials(house, monkeypatch):
+    def failing(table):
+        raise RuntimeError("GET https://me:hunter22@store/file?sig=hunter22 failed")
+
+    monkeypatch.setattr(Table, "inspect", failing)
+
+    error = maintain(house, dry_run=True)["shop.busy"].error
+
+    assert error == "RuntimeError: GET https://store/file failed"

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Protocol
 
 from tablewright.core import formats
 from tablewright.core.control import RunControl
 from tablewright.core.delta.log import LOG_FOLDER
-from tablewright.core.errors import TableNotFoundError, naming_table
+from tablewright.core.errors import StorageError, TableNotFoundError, naming_table
 from tablewright.core.iceberg.catalogs.catalog import Catalog
 from tablewright.core.policy.model import CatalogSource, DeltaRoot, Source
 from tablewright.core.rewrite.threads import map_ahead, thread_pool
@@ -37,11 +37,10 @@ class CatalogTables:
 
     def names(self, control: RunControl) -> Iterator[str]:
         """Only the namespaces that a pattern can reach are listed."""
-        fixed = (re.split(r"[*?\[]", pattern)[0] for pattern in self.source.tables)
-        namespaces = {start.rpartition(".")[0] for start in fixed}
+        namespaces = {start.rpartition(".")[0] for start in _fixed_starts(self.source)}
         for namespace in [""] if "" in namespaces else sorted(namespaces):
             control.check()
-            yield from self.catalog.list(namespace)
+            yield from (name for name in self.catalog.list(namespace) if _wants(self.source, name))
 
     def open(self, name: str) -> Table:
         with naming_table(name):
@@ -52,9 +51,13 @@ class CatalogTables:
 class DeltaTables:
     source: DeltaRoot
     storage: Storage
+    _unlisted: dict[str, StorageError] = field(default_factory=dict, init=False)
 
     def names(self, control: RunControl) -> Iterator[str]:
-        """Paths below the root, and the empty one if it is a table itself."""
+        """Paths below the root, and the empty one if it is a table itself.
+
+        A folder that cannot be listed and may hold a wanted table counts as one that fails to open.
+        """
         level = [""]
         with thread_pool(_LISTED_AHEAD) as pool:
             for _ in range(self.source.max_depth + 1):
@@ -62,8 +65,12 @@ class DeltaTables:
                 listings = map_ahead(pool, self._folders, level, _LISTED_AHEAD)
                 for name, folders in zip(level, listings, strict=True):
                     control.check()
-                    if LOG_FOLDER in folders:
-                        yield name
+                    if name in self._unlisted:
+                        if self._may_hold_tables(name):
+                            yield name
+                    elif LOG_FOLDER in folders:
+                        if _wants(self.source, name):
+                            yield name
                     elif not name and not folders:
                         raise TableNotFoundError("There is no folder here that could hold a table.")
                     else:
@@ -74,10 +81,26 @@ class DeltaTables:
     def open(self, name: str) -> Table:
         location = label_of(self.source, name)
         with naming_table(location):
+            if name in self._unlisted:
+                raise self._unlisted[name]
             return Table(location, formats.open_location(location, self.storage))
 
     def _folders(self, name: str) -> Sequence[str]:
-        return self.storage.folder_names(label_of(self.source, name))
+        try:
+            return self.storage.folder_names(label_of(self.source, name))
+        except StorageError as error:
+            if not name:
+                raise
+            self._unlisted[name] = error
+            return []
+
+    def _may_hold_tables(self, name: str) -> bool:
+        inside = f"{name}/"
+        is_in_reach = any(
+            inside.startswith(start) or start.startswith(inside)
+            for start in _fixed_starts(self.source)
+        )
+        return is_in_reach and not _excludes(self.source, name, f"{inside}*")
 
 
 def connect(source: Source, access: Access) -> CatalogTables | DeltaTables:
@@ -87,13 +110,7 @@ def connect(source: Source, access: Access) -> CatalogTables | DeltaTables:
 
 
 def discover(tables: CatalogTables | DeltaTables, control: RunControl) -> list[str]:
-    source = tables.source
-    return sorted(
-        name
-        for name in set(tables.names(control))
-        if matches(source.tables, name)
-        and not matches(source.exclude, name, label_of(source, name))
-    )
+    return sorted(set(tables.names(control)))
 
 
 def label_of(source: Source, name: str = "") -> str:
@@ -105,3 +122,17 @@ def label_of(source: Source, name: str = "") -> str:
 
 def matches(patterns: Iterable[str], *names: str) -> bool:
     return any(fnmatchcase(name, pattern) for pattern in patterns for name in names)
+
+
+def _wants(source: Source, name: str) -> bool:
+    return matches(source.tables, name) and not _excludes(source, name)
+
+
+def _excludes(source: Source, *names: str) -> bool:
+    """In any case, since Glue and Hive list in lower case what was created in another."""
+    spellings = (*names, *(label_of(source, name) for name in names))
+    return matches(map(str.lower, source.exclude), *map(str.lower, spellings))
+
+
+def _fixed_starts(source: Source) -> Iterator[str]:
+    return (re.split(r"[*?\[]", pattern)[0] for pattern in source.tables)

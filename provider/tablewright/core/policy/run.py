@@ -23,6 +23,7 @@ from tablewright.core.results.summary import OperationResult, summarise
 from tablewright.core.results.verify import VerifyResult
 from tablewright.core.rewrite.engine import TimeUpError
 from tablewright.core.rewrite.threads import map_ahead, thread_pool
+from tablewright.core.storage.redaction import redacted
 from tablewright.core.table import Table
 
 log = logging.getLogger(__name__)
@@ -107,7 +108,8 @@ class PolicyRun:
                 options = (
                     _limited(given, assignment.max_bytes, time_limit) if step is _COMPACT else given
                 )
-                if due := _due(assessor, step, options, outcome.warnings):
+                # Without the limits, or a share that is below the threshold would never be spent.
+                if due := _due(assessor, step, given, outcome.warnings):
                     outcome.due.append(due)
                 if due or (step.key == "verify" and outcome.steps):
                     self._run_step(table, step, options, outcome)
@@ -175,7 +177,7 @@ class PolicyRun:
             message, retryable = str(error.args[0]), error.retryable
         else:
             log.debug("%s failed.", label, exc_info=error)
-            message, retryable = f"{type(error).__name__}: {error}", True
+            message, retryable = redacted(f"{type(error).__name__}: {error}", {}), True
         return TableOutcome(table=label, status="failed", error=message, retryable=retryable)
 
 
