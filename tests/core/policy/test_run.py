@@ -1,4 +1,5 @@
 import json
+from datetime import timedelta
 
 import pytest
 
@@ -215,3 +216,21 @@ def test_another_librarys_error_is_stored_without_its_urls_credentials(house, mo
     error = maintain(house, dry_run=True)["shop.busy"].error
 
     assert error == "RuntimeError: GET https://store/file failed"
+
+
+def test_an_override_that_matches_no_table_is_warned_of(house, caplog):
+    overrides = [{"tables": ["shop.busy", "shop.clam"], "compact": False}]
+    access = AmbientAccess({"uri": house.shop.uri})
+
+    PolicyRun(load_policy(house.policy(overrides=overrides)), access, RunControl()).assess()
+
+    assert caplog.messages == ["The override for 'shop.clam' matches no table."]
+
+
+def test_a_table_whose_turn_comes_after_the_working_time_is_deferred(house):
+    access, before = AmbientAccess({"uri": house.shop.uri}), house.shop.contents()
+    policy = PolicyRun(load_policy(house.policy()), access, RunControl())
+
+    outcome = policy.maintain(policy.assess()[0].assignment, timedelta(0))
+
+    assert (outcome.status, house.shop.contents()) == ("deferred", before)

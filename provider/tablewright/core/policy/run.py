@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any
@@ -87,6 +87,7 @@ class PolicyRun:
                 assessed.append(
                     Assessed(Assignment(at, ""), self._failed(Assignment(at, ""), error))
                 )
+        self._warn_of_unused_patterns(found)
         with thread_pool(_ASSESSING_THREADS) as pool:
             results = map_ahead(pool, self._assess, found.values(), 4 * _ASSESSING_THREADS)
             for done, each in enumerate(results, start=1):
@@ -99,6 +100,8 @@ class PolicyRun:
     def maintain(self, assignment: Assignment, time_limit: timedelta | None = None) -> TableOutcome:
         """Each step is assessed again when its turn comes. One that fails ends the table's turn."""
         outcome = TableOutcome(table=self.label(assignment), status="maintained")
+        if time_limit == timedelta(0):
+            return replace(outcome, status="deferred", warnings=["Its task had no time left."])
         try:
             table, rules = self._open(assignment)
             assessor = Assessor(table, rules.thresholds, self._quiet())
@@ -121,6 +124,15 @@ class PolicyRun:
 
     def label(self, assignment: Assignment) -> str:
         return discovery.label_of(self._policy.sources[assignment.source], assignment.name)
+
+    def _warn_of_unused_patterns(self, found: Mapping[str, Assignment]) -> None:
+        """A misspelt override would leave its table to the defaults, which may delete files."""
+        names = [*found, *(each.name for each in found.values())]
+        for pattern in (each for override in self._policy.overrides for each in override.tables):
+            if not discovery.matches([pattern], *names):
+                log.warning("The override for '%s' matches no table.", pattern)
+        for at in set(range(len(self._policy.sources))) - {each.source for each in found.values()}:
+            log.warning("No table was found in %s.", self.label(Assignment(at, "")))
 
     def _run_step(
         self, table: Table, step: Step, options: dict[str, Any], outcome: TableOutcome

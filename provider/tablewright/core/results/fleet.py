@@ -23,7 +23,7 @@ class StepResult:
 
 @dataclass(frozen=True, kw_only=True)
 class TableOutcome:
-    """`status` is `healthy`, `due`, `deferred` (for want of budget), `maintained` or `failed`."""
+    """`status` is `healthy`, `due`, `deferred` (no budget or time), `maintained` or `failed`."""
 
     table: str
     status: str
