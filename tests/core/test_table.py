@@ -62,7 +62,7 @@ def test_a_folder_with_both_kinds_of_metadata_is_a_delta_table(shop):
         (None, InvalidArgumentError, "table must be a name"),
         ("orders", InvalidArgumentError, "such as db.orders, nor a location, such as ./orders"),
         ("./absent", TableNotFoundError, "absent: There is no Iceberg or Delta table"),
-        ("s3://bucket/orders", UnsupportedFeatureError, "s3:// storage is not supported"),
+        ("hdfs://lake/orders", UnsupportedFeatureError, "hdfs:// storage is not supported"),
     ],
 )
 def test_what_is_not_a_table_is_explained(table, error, message):

@@ -29,7 +29,8 @@ def test_arguments_are_the_options_with_their_defaults(operator):
     options = {field.name: field for field in dataclasses.fields(operator._options_type)}
     defaults = own_defaults(operator)
 
-    assert set(defaults) == {"table", "iceberg_conn_id", "storage_conn_id", "dry_run", *options}
+    common = {"table", "iceberg_conn_id", "storage_conn_id", "allow_s3_commits", "dry_run"}
+    assert set(defaults) == {*common, *options}
     for name, option in options.items():
         default = defaults[name]
         if default is None or default is inspect.Parameter.empty:
