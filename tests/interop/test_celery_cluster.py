@@ -1,5 +1,6 @@
 """A real scheduler, triggerer and API server, with two Celery workers on Redis and PostgreSQL."""
 
+import json
 from collections import Counter
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from tablewright import open_table
 from tests.support import delta
 from tests.support.servers import airflow_cluster as servers
 from tests.support.servers.processes import HOST
-from tests.support.shop import CATALOG, COMMITS, SCHEMA, Shop, batch, by_id
+from tests.support.shop import CATALOG, COMMITS, ROWS_PER_COMMIT, SCHEMA, Shop, batch, by_id
 
 DAG_FILE = Path(servers.__file__).with_name("airflow_cluster_dags.py")
 REGIONS = ("a", "b", "c", "d", "e")
@@ -62,7 +63,10 @@ def slow_delta_table(root):
         write_deltalake(root, in_regions(commit, REGIONS), partition_by="region", mode="append")
     folder, values = f"region={SLOW}", {"region": SLOW}
     batches = (batch(COMMITS + n).drop_columns("region") for n in range(SLOW_FILES))
-    adds = (delta.add_rows(root / folder, rows, partitionValues=values)["add"] for rows in batches)
+    # Without a lower bound for its timestamps, planning would open each file.
+    stats = json.dumps({"numRecords": ROWS_PER_COMMIT, "minValues": {"ts": "2026-03-01T00:00:00Z"}})
+    described = {"partitionValues": values, "stats": stats}
+    adds = (delta.add_rows(root / folder, rows, **described)["add"] for rows in batches)
     delta.commit(root, *({"add": {**add, "path": f"{folder}/{add['path']}"}} for add in adds))
     return str(root)
 
