@@ -33,9 +33,13 @@ class RunControl:
     def cancel(self) -> None:
         self._cancelled.set()
 
+    @property
+    def is_cancelled(self) -> bool:
+        return self._cancelled.is_set()
+
     def check(self) -> None:
         """Called between batches and before a commit."""
-        if self._cancelled.is_set():
+        if self.is_cancelled:
             raise CancelledError("The operation was cancelled before its next commit.")
 
     def limited_to(self, time_limit: timedelta | None) -> RunControl:

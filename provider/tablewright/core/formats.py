@@ -67,6 +67,7 @@ class IcebergOperations:
     def __init__(self, table: IcebergTable) -> None:
         self._table = table
         self.storage = table.storage
+        self.location = table.metadata.location
         self.own_folder = join(table.metadata.metadata_folder, OWN_FOLDER)
 
     def migrate(self, migration: Migration, dry_run: bool, control: RunControl) -> MigrateResult:
@@ -186,6 +187,7 @@ class DeltaOperations:
     def __init__(self, table: DeltaTable) -> None:
         self._table = table
         self.storage = table.storage
+        self.location = table.location
         self.own_folder = join(table.location, OWN_FOLDER)
 
     def migrate(self, migration: Migration, dry_run: bool, control: RunControl) -> MigrateResult:

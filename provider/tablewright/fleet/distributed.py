@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any, cast
 from airflow.sdk import TaskGroup
 
 from tablewright.core.control import RunControl
-from tablewright.core.options.base import ReadOptions
+from tablewright.core.options.base import ReadOptions, parse_named
+from tablewright.core.quantities import parse_positive_count
 from tablewright.core.results.compact import CompactResult
 from tablewright.core.results.summary import OperationResult
 from tablewright.core.table import Table
-from tablewright.fleet.upstream import output_of
+from tablewright.fleet.upstream import max_map_length, output_of
 from tablewright.hooks.table import DEFAULT_ICEBERG_CONN_ID
 from tablewright.operators.base import TableOperator, template_fields_for
 from tablewright.operators.compact import CompactTableOperator
@@ -81,7 +82,10 @@ class PlanOperator(CompactTableOperator):
     def _operate(
         self, table: Table, control: RunControl, options: dict[str, Any]
     ) -> OperationResult:
-        return table.plan_compaction(max_parts=self.max_parts, control=control, **options)
+        parts = min(
+            parse_named("max_parts", self.max_parts, parse_positive_count), max_map_length()
+        )
+        return table.plan_compaction(max_parts=parts, control=control, **options)
 
 
 class RewritePartOperator(TableOperator):

@@ -10,20 +10,20 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
-from airflow.sdk import TaskGroup, conf
+from airflow.sdk import TaskGroup
 from airflow.sdk.exceptions import AirflowFailException
 
 from tablewright.core.control import RunControl
 from tablewright.core.errors import FleetError
 from tablewright.core.options.base import parse_named
-from tablewright.core.policy.model import CatalogSource, DeltaRoot, Policy, plain
+from tablewright.core.policy.model import Policy, plain
 from tablewright.core.progress import ProgressLog
 from tablewright.core.quantities import parse_flag, parse_positive_count
 from tablewright.core.results.fleet import FleetResult, TableOutcome
-from tablewright.fleet.reporting import assessment_report, hear, is_short_of_budget, settle
-from tablewright.fleet.upstream import output_of
+from tablewright.fleet.reporting import assessment_report, hear, is_short_of_budget, masked, settle
+from tablewright.fleet.upstream import max_map_length, output_of
 from tablewright.hooks.failures import skipping_futile_retries
-from tablewright.hooks.table import TableHook
+from tablewright.hooks.table import ConnectionAccess
 from tablewright.operators.deadlines import working_time
 from tablewright.visibility.assets import ANY_MAINTENANCE
 from tablewright.visibility.operator import RecordedOperator
@@ -32,10 +32,8 @@ from tablewright.visibility.recorder import Recorder
 if TYPE_CHECKING:
     from airflow.sdk import Context
 
-    from tablewright.core.iceberg.catalogs.catalog import Catalog
     from tablewright.core.policy.run import PolicyRun
     from tablewright.core.results.summary import OperationResult
-    from tablewright.core.storage.files import Storage
 
 _TABLES_KEY, _POLICY_KEY = "tables", "policy"
 
@@ -81,19 +79,6 @@ class MaintenanceTaskGroup(TaskGroup):
             self.maintain.set_downstream(self.report)
 
 
-class _Connections:
-    def catalog(self, source: CatalogSource) -> Catalog:
-        return TableHook(
-            iceberg_conn_id=source.name, storage_conn_id=source.storage_conn_id
-        )._load_catalog()
-
-    def storage(self, source: DeltaRoot) -> Storage:
-        hook = TableHook(
-            storage_conn_id=source.storage_conn_id, allow_s3_commits=source.allow_s3_commits
-        )
-        return hook._storage()
-
-
 class PolicyOperator(RecordedOperator):
     @contextmanager
     def _running(
@@ -105,7 +90,7 @@ class PolicyOperator(RecordedOperator):
 
         self._control = RunControl(on_progress=ProgressLog(self.log.info))
         try:
-            yield PolicyRun(policy, _Connections(), self._control, on_result)
+            yield PolicyRun(policy, ConnectionAccess(), self._control, on_result)
         finally:
             # A timeout interrupts only this thread, and the workers have to stop too.
             self._control.cancel()
@@ -139,11 +124,11 @@ class AssessOperator(PolicyOperator):
                 else given
             )
             dry_run = parse_named("dry_run", self.dry_run, parse_flag)
-            map_limit = conf.getint("core", "max_map_length", fallback=1024)
+            map_limit = max_map_length()
             max_tasks = parse_named("max_tasks", self.max_tasks or map_limit, parse_positive_count)
         with self._running(policy) as run:
             assessed = run.assess()
-        result = FleetResult(dry_run=dry_run, tables=[each.outcome for each in assessed])
+        result = FleetResult(dry_run=dry_run, tables=[masked(each.outcome) for each in assessed])
         self.log.info("%s", result.headline())
         Recorder(context).store([assessment_report(each, dry_run) for each in assessed], "assess")
         # Workers follow the policy that was assessed, even if its file changes meanwhile.
@@ -195,7 +180,7 @@ class MaintainOperator(PolicyOperator):
                 self._table_label = None if self.assignments[1:] else run.label(assignment)
                 time_left = working_time(self.execution_timeout, started)
                 with self._recorder.turn(run.label(assignment), "maintain") as turn:
-                    outcomes.append(run.maintain(assignment, time_left))
+                    outcomes.append(masked(run.maintain(assignment, time_left)))
                     settle(
                         turn, outcomes[-1], was_short_of_budget=turn.label in self.short_of_budget
                     )

@@ -34,6 +34,11 @@ def assessment_report(assessed: Assessed, dry_run: bool) -> TableReport:
     )
 
 
+def masked(outcome: TableOutcome) -> TableOutcome:
+    """For XCom, where Airflow hides no secret."""
+    return replace(outcome, error=outcome.error and safe_text(outcome.error))
+
+
 def hear(turn: Turn, result: OperationResult) -> None:
     if isinstance(result, InspectResult):
         turn.format, turn.location, turn.after = result.format, result.location, Health.of(result)

@@ -1,13 +1,19 @@
-"""A task that runs however its mapped tasks ended must still follow the task that mapped them."""
+"""How the tasks around a mapped one depend on each other."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from airflow.sdk import conf
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
+
+
+def max_map_length() -> int:
+    """A task that returns more items to map over fails."""
+    return conf.getint("core", "max_map_length", fallback=1024)
 
 
 def output_of(task_id: str, context: Context) -> Any:

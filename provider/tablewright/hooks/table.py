@@ -18,6 +18,7 @@ from tablewright.core.table import Table, open_in_catalog
 
 if TYPE_CHECKING:
     from tablewright.core.iceberg.catalogs.catalog import Catalog
+    from tablewright.core.policy.model import CatalogSource, DeltaRoot
     from tablewright.core.storage.files import Storage
 
 DEFAULT_ICEBERG_CONN_ID = "iceberg_default"
@@ -100,6 +101,21 @@ class TableHook(BaseHook):
         if properties["type"] == "rest" and connection.login and connection.password:
             properties["credential"] = f"{connection.login}:{connection.password}"
         return properties
+
+
+class ConnectionAccess:
+    """A policy's sources, through the connections that they name."""
+
+    def catalog(self, source: CatalogSource) -> Catalog:
+        return TableHook(
+            iceberg_conn_id=source.name, storage_conn_id=source.storage_conn_id
+        )._load_catalog()
+
+    def storage(self, source: DeltaRoot) -> Storage:
+        hook = TableHook(
+            storage_conn_id=source.storage_conn_id, allow_s3_commits=source.allow_s3_commits
+        )
+        return hook._storage()
 
 
 def _as_text(extra: dict[str, Any]) -> dict[str, str]:

@@ -113,8 +113,8 @@ class TableOperator(RecordedOperator):
         takes_health = is_in_task and self._operation in _SHAPING_HEALTH
         try:
             table = hook.open_table(self.table)
-            turn.format, turn.location = table.format, _location_of(table)
-            turn.before = probe.take() if takes_health else None
+            turn.format, turn.location = table.format, operations_of(table).location
+            turn.before = probe.take(control) if takes_health else None
             turn.step_started = time.monotonic()
             with naming_table(table.name):
                 result = self._operate(table, control, options)
@@ -125,7 +125,8 @@ class TableOperator(RecordedOperator):
         if isinstance(result, InspectResult):
             turn.before = Health.of(result)
         elif takes_health and changed_table(result):
-            turn.after = probe.take()
+            self._control = RunControl()
+            turn.after = probe.take(self._control)
         return result
 
     def _log_result(self, result: OperationResult) -> None:
@@ -138,8 +139,3 @@ class TableOperator(RecordedOperator):
 
     def _conclude(self, result: OperationResult, context: Context) -> None:
         """Raises if the operation ran to its end, and its result still fails the task."""
-
-
-def _location_of(table: Table) -> str:
-    opened: Any = operations_of(table)._table
-    return str(opened.metadata.location if table.format == "iceberg" else opened.location)

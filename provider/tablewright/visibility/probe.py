@@ -10,6 +10,7 @@ from datetime import timedelta
 
 from airflow.sdk import conf
 
+from tablewright.core.control import RunControl
 from tablewright.core.table import Table
 from tablewright.visibility.recorder import never_failing
 from tablewright.visibility.reports import Health
@@ -18,6 +19,7 @@ log = logging.getLogger(__name__)
 
 _DEFAULT_SECONDS = 5.0
 _SHARE_OF_TIME_LEFT = 0.25
+_GLANCE_SECONDS = 0.05
 
 
 class HealthProbe:
@@ -29,7 +31,8 @@ class HealthProbe:
         self._table: Table | None = None
         self._gave_up = False
 
-    def take(self) -> Health | None:
+    def take(self, control: RunControl) -> Health | None:
+        """A cancellation ends the wait, and is left for the operation to notice."""
         if self._gave_up:
             return None
         taken: list[Health] = []
@@ -41,7 +44,9 @@ class HealthProbe:
             self._table = self._table or self._open_table()
             thread = threading.Thread(target=_inspect, args=(self._table, taken), daemon=True)
             thread.start()
-            thread.join(seconds)
+            give_up_at = time.monotonic() + seconds
+            while thread.is_alive() and time.monotonic() < give_up_at and not control.is_cancelled:
+                thread.join(_GLANCE_SECONDS)
             if thread.is_alive():
                 log.info("The report goes without the table's health: it takes over %gs.", seconds)
         self._gave_up = not taken
