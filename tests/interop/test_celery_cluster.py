@@ -162,7 +162,7 @@ def test_finished_groups_commit_before_the_timeout_and_the_next_run_goes_on(clus
     run.wait_until("compact", "success")
     result = run.xcom("compact")
     files = files_by_region(table)
-    assert 0 < result["file_groups"] == list(files.values()).count(1)
+    assert result["file_groups"] == list(files.values()).count(1) == len(REGIONS)
     assert result["file_groups"] + result["unfinished_file_groups"] == len(files)
     assert files[SLOW] == SLOW_FILES
     assert delta.read_rows(table) == rows

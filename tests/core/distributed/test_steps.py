@@ -2,6 +2,7 @@
 
 import json
 import os
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 
@@ -11,6 +12,9 @@ import pytest
 
 from tablewright import RunControl, open_table
 from tablewright.core.distributed import steps
+from tablewright.core.rewrite import engine
+from tablewright.core.rewrite.parquet.encoder import encode_row_group
+from tablewright.core.storage.files import Storage
 from tablewright.errors import (
     CancelledError,
     CommitConflictError,
@@ -244,15 +248,34 @@ def test_partition_values_and_bounds_travel_exactly(tmp_path):
 
 
 def test_when_time_is_up_finished_groups_commit_and_the_next_run_goes_on(case, monkeypatch):
-    finished = []
-    monkeypatch.setattr(RunControl, "is_time_up", property(lambda _: len(finished) == 2))
+    """The last group's files do not arrive, and the time is up once the others are encoded."""
+    case.append(extra := (6, "r2", "late"))
+    encoded, released, read = [], threading.Event(), Storage.read
+
+    def encode(*arguments):
+        encoded.append(row_group := encode_row_group(*arguments))
+        return row_group
+
+    def stalling(storage, location, *arguments):
+        if "region=r2" in location:
+            released.wait()
+        return read(storage, location, *arguments)
+
+    monkeypatch.setattr(engine, "encode_row_group", encode)
+    monkeypatch.setattr(Storage, "read", stalling)
+    monkeypatch.setattr(RunControl, "is_time_up", property(lambda _: len(encoded) == 2))
     options = {"min_input_files": 2, "partial_progress": True, "partial_progress_max_commits": 1}
 
-    first = case.open().compact(time_limit="1h", control=RunControl(finished.append), **options)
+    try:
+        first = case.open().compact(
+            time_limit="1h", rewrite_job_order="files-asc", max_workers=8, **options
+        )
+    finally:
+        released.set()
 
-    assert (first.file_groups, first.unfinished_file_groups, case.rows()) == (2, 1, ROWS)
-    assert len(data_files(case)) == 8
+    assert (first.file_groups, first.unfinished_file_groups, case.rows()) == (2, 1, [*ROWS, extra])
+    assert len(data_files(case)) == 9
     monkeypatch.undo()
     with pytest.raises(CancelledError, match="No file group could be finished"):
         case.open().compact(time_limit="0s", **options)
-    assert (case.open().compact(**options).file_groups, case.rows()) == (1, ROWS)
+    assert (case.open().compact(**options).file_groups, case.rows()) == (1, [*ROWS, extra])

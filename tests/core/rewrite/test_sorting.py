@@ -1,4 +1,5 @@
 import math
+import threading
 
 import numpy as np
 import pyarrow as pa
@@ -81,3 +82,15 @@ def test_z_order_narrows_every_column_whatever_its_scale_or_type(budget):
     for column in ("x", "y"):
         sixty_fourths = result[column].to_numpy().reshape(64, -1)
         assert np.median(np.ptp(sixty_fourths, axis=1)) < 0.3
+
+
+def test_a_cancellation_does_not_wait_for_a_sort_to_end():
+    control, released = RunControl(), threading.Event()
+
+    def endless_sort():
+        control.cancel()
+        released.wait()
+
+    with pytest.raises(CancelledError):
+        Workspace(1, None, control).run(endless_sort)
+    released.set()

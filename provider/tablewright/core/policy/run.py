@@ -21,7 +21,7 @@ from tablewright.core.results.fleet import FleetResult, StepResult, TableOutcome
 from tablewright.core.results.inspect import DueOperation, InspectResult
 from tablewright.core.results.summary import OperationResult, summarise
 from tablewright.core.results.verify import VerifyResult
-from tablewright.core.rewrite.engine import TimeUpError
+from tablewright.core.rewrite.stopping import TimeUpError
 from tablewright.core.rewrite.threads import map_ahead, thread_pool
 from tablewright.core.storage.redaction import redacted
 from tablewright.core.table import Table

@@ -10,7 +10,8 @@ from typing import Generic, TypeVar
 from tablewright.core.control import RunControl
 from tablewright.core.errors import CancelledError, CommitConflictError
 from tablewright.core.options.compact import CompactOptions
-from tablewright.core.rewrite.engine import JobOutput, TimeUpError
+from tablewright.core.rewrite.engine import JobOutput
+from tablewright.core.rewrite.stopping import TimeUpError
 from tablewright.core.storage.files import Storage
 
 Receipt = TypeVar("Receipt")

@@ -15,7 +15,7 @@ from dataclasses import dataclass, field, replace
 import pyarrow as pa
 
 from tablewright.core.control import RunControl
-from tablewright.core.errors import CancelledError, CorruptTableError
+from tablewright.core.errors import CorruptTableError
 from tablewright.core.options.compact import CompactOptions
 from tablewright.core.quantities import KIB, MIB
 from tablewright.core.rewrite.arranging import Arrangement, PartitionValues
@@ -31,6 +31,7 @@ from tablewright.core.rewrite.parquet.encoder import (
 from tablewright.core.rewrite.prefetch import FETCH_THREADS, prefetched
 from tablewright.core.rewrite.reading import FileReader, InputFile, RowCounts
 from tablewright.core.rewrite.sorting import Workspace
+from tablewright.core.rewrite.stopping import TimeUpError, check_time
 from tablewright.core.rewrite.stored_rows import rows_in
 from tablewright.core.rewrite.threads import chain_ahead, map_ahead, thread_pool, usable_cores
 from tablewright.core.storage.files import Storage
@@ -41,10 +42,6 @@ _MIN_ROW_GROUP_SIZE = 4 * KIB
 _ROW_GROUPS_PER_FILE = 4
 # Keeps each column of what is sorted or encoded at once clear of Arrow's 2 GiB offsets.
 _MAX_HELD_BYTES = 512 * MIB
-
-
-class TimeUpError(CancelledError):
-    """The time limit has passed. Groups that finished before it can still be committed."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -147,6 +144,7 @@ class _Pipeline:
         largest_copy = min(memory // 3, 2 * parquet.row_group_size, sizes.maximum - sizes.minimum)
         self._copier = RowGroupCopier(storage, parquet, largest_copy)
         self._copies_row_groups = options.copy_row_groups
+        self._time_up: TimeUpError | None = None
 
     def run(self, jobs: Iterable[Job]) -> Generator[JobOutput, None, None]:
         with thread_pool(self._workers) as pool, thread_pool(FETCH_THREADS) as fetchers:
@@ -156,14 +154,17 @@ class _Pipeline:
                 lambda item: item[1].get_total_buffer_size() if item[1] else 0,
                 self._batch_bytes,
                 self._read_window,
+                self._check,
             )
-            chunks = self._chunks(batches)
-            encoded = map_ahead(pool, self._encode, chunks, self._workers + 1, self._weigh)
+            chunks, window = self._until_time_is_up(self._chunks(batches)), self._workers + 1
+            encoded = map_ahead(
+                pool, self._encode, chunks, window, self._weigh, self._control.check
+            )
             writing: RollingWriter | None = None
             try:
                 for chunk, row_groups in encoded:
                     writing = chunk.job.writer
-                    self._check()
+                    self._control.check()
                     for row_group in row_groups:
                         last = chunk.ends_partition and row_group is row_groups[-1]
                         writing.append(chunk.partition, row_group, last=last)
@@ -171,6 +172,8 @@ class _Pipeline:
                         output = _checked_output(chunk.job)
                         writing = None
                         yield output
+                if self._time_up:
+                    raise self._time_up
             except BaseException as error:
                 if writing:
                     writing.abandon(error)
@@ -228,20 +231,23 @@ class _Pipeline:
                 yield replace(chunk, ends_partition=False) if job.copies else chunk
                 del chunk
             for stored in job.copies:
+                self._check()
                 yield _Chunk(job, (), stored, ends_partition=stored is job.copies[-1])
             yield _Chunk(job)
+
+    def _until_time_is_up(self, chunks: Iterator[_Chunk]) -> Iterator[_Chunk]:
+        """The error waits for the chunks that are being encoded, since they may finish a job."""
+        try:
+            yield from chunks
+        except TimeUpError as error:
+            self._time_up = error
 
     def _weigh(self, chunk: _Chunk) -> float:
         size = chunk.rows.size if isinstance(chunk.rows, StoredRowGroup) else 0
         return max(1, size / self._max_chunk_bytes)
 
     def _check(self) -> None:
-        self._control.check()
-        if self._control.is_time_up:
-            raise TimeUpError(
-                "No file group could be finished within time_limit; raise it, "
-                "or lower max_file_group_size."
-            )
+        check_time(self._control)
 
     def _until_cancelled(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in batches:
@@ -261,6 +267,7 @@ class _Pipeline:
                 partition, held, held_bytes = new_partition, [], 0
             while batch.num_rows:
                 if held and held_bytes >= 0.95 * self._chunk_bytes:
+                    self._check()
                     yield _Chunk(job, partition, pa.Table.from_batches(held))
                     held, held_bytes = [], 0
                 rows = rows_in(self._chunk_bytes - held_bytes, batch)

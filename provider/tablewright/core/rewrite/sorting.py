@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +14,11 @@ import pyarrow.compute as pc
 
 from tablewright.core.control import RunControl
 from tablewright.core.rewrite.spill import SpillFile
+from tablewright.core.rewrite.stopping import check_time, result_unless_stopped
 from tablewright.core.rewrite.stored_rows import rows_in
+from tablewright.core.rewrite.threads import thread_pool
+
+Result = TypeVar("Result")
 
 # A column's name, its direction and where its nulls go, in Arrow's words.
 SortKey: TypeAlias = tuple[str, str, str]
@@ -31,6 +35,12 @@ class Workspace:
     budget: int
     spill_directory: str | None
     control: RunControl
+
+    def run(self, function: Callable[..., Result], *arguments: object) -> Result:
+        """On another thread, because nothing interrupts Arrow in a sort of many seconds."""
+        with thread_pool(1) as pool:
+            future = pool.submit(function, *arguments)
+            return result_unless_stopped(future, lambda: check_time(self.control))
 
 
 @dataclass
@@ -51,7 +61,7 @@ def sorted_batches(
             held.append(batch)
             held_bytes += batch.nbytes
             if held_bytes >= workspace.budget:
-                runs.append(_spill([_sort(held, keys)], 0, keys, workspace, files))
+                runs.append(_spill([workspace.run(_sort, held, keys)], 0, keys, workspace, files))
                 held_bytes = 0
                 while len(runs) >= _MERGE_WIDTH and runs[-_MERGE_WIDTH].merges == runs[-1].merges:
                     merged = _merge(runs[-_MERGE_WIDTH:], keys, workspace)
@@ -59,10 +69,10 @@ def sorted_batches(
                         _spill(merged, runs[-1].merges + 1, keys, workspace, files)
                     ]
         if held and not runs:
-            yield _sort(held, keys)
+            yield workspace.run(_sort, held, keys)
         elif runs:
             if held:
-                runs.append(_spill([_sort(held, keys)], 0, keys, workspace, files))
+                runs.append(_spill([workspace.run(_sort, held, keys)], 0, keys, workspace, files))
             yield from _merge(runs, keys, workspace)
 
 
@@ -94,7 +104,7 @@ def _spill(
     for batch in itertools.chain([first], batches):
         block_rows = rows_in(workspace.budget // _BLOCKS_PER_BUDGET, batch)
         for start in range(0, batch.num_rows, block_rows):
-            workspace.control.check()
+            check_time(workspace.control)
             run.blocks.append(batch.slice(start, block_rows))
             # A slice would keep the whole batch alive.
             run.first_keys.append(batch.select(key_names).take([start]))
@@ -111,18 +121,18 @@ def _merge(
     step = _BLOCKS_PER_BUDGET // 2
     carried: list[pa.RecordBatch] = []
     for start in range(0, len(schedule), step):
-        workspace.control.check()
+        check_time(workspace.control)
         loaded = [blocks[at][0].read(blocks[at][1]) for at in schedule[start : start + step]]
         rows = pa.concat_batches([*carried, *loaded])
         del loaded
         fence = [first_keys.slice(at, 1) for at in schedule[start + step : start + step + 1]]
         fenced = pa.concat_batches([rows.select(_names(keys)), *fence])
-        order = pc.sort_indices(fenced, sort_keys=keys).to_numpy()
+        order = workspace.run(pc.sort_indices, fenced, keys).to_numpy()
         # The sort is stable, so the fence comes after every row that equals it.
         final = int(np.argmax(order)) if fence else rows.num_rows
         carried = [rows.take(order[final + 1 :])]
         if final:
-            yield rows.take(order[:final])
+            yield workspace.run(rows.take, order[:final])
     for run in runs:
         run.blocks.close()
 

@@ -1,4 +1,7 @@
-"""Running work ahead on a pool while taking the results in order, a bounded number at a time."""
+"""Running work ahead on a pool while taking the results in order, a bounded number at a time.
+
+`check` is called while a result is waited for, and may raise.
+"""
 
 from __future__ import annotations
 
@@ -9,6 +12,8 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TypeVar
+
+from tablewright.core.rewrite.stopping import result_unless_stopped
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -36,6 +41,7 @@ def map_ahead(
     items: Iterable[Item],
     window: int,
     weigh: Callable[[Item], float] = lambda _: 1,
+    check: Callable[[], None] = lambda: None,
 ) -> Iterator[Result]:
     """An item may count as several towards the `window`. One that overfills it runs alone."""
     running: deque[tuple[Future[Result], float]] = deque()
@@ -46,13 +52,13 @@ def map_ahead(
     for item in items:
         weight = weigh(item)
         while running and load() + weight > window:
-            yield running.popleft()[0].result()
+            yield result_unless_stopped(running.popleft()[0], check)
         running.append((pool.submit(function, item), weight))
         del item
         while running and (load() >= window or running[0][0].done()):
-            yield running.popleft()[0].result()
+            yield result_unless_stopped(running.popleft()[0], check)
     while running:
-        yield running.popleft()[0].result()
+        yield result_unless_stopped(running.popleft()[0], check)
 
 
 def chain_ahead(
@@ -61,6 +67,7 @@ def chain_ahead(
     weigh: Callable[[Item], int],
     step_weight: int,
     window: int,
+    check: Callable[[], None] = lambda: None,
 ) -> Iterator[Item]:
     """Like `itertools.chain`, with the first `window` streams each one step ahead."""
 
@@ -76,7 +83,7 @@ def chain_ahead(
     waiting = iter(streams)
     running = deque(pool.submit(advance, stream) for stream in itertools.islice(waiting, window))
     while running:
-        items, unfinished = running.popleft().result()
+        items, unfinished = result_unless_stopped(running.popleft(), check)
         if unfinished is not None:
             running.appendleft(pool.submit(advance, unfinished))
         elif (stream := next(waiting, None)) is not None:
