@@ -82,7 +82,7 @@ def event_of(deferral):
 
 
 def resume(sensor, deferral):
-    kwargs = {**deferral.kwargs, "event": event_of(deferral)}
+    kwargs = {"event": event_of(deferral)}
     return sensor.resume_execution(deferral.method_name, kwargs, {})
 
 
@@ -201,7 +201,7 @@ def test_new_data_is_counted_from_the_start_of_the_run_and_then_from_the_last_su
             sensors.NewDataSensor(task_id="wait", table=table, deferrable=True, **arguments)
         return run_dag(dag)
 
-    assert run(timeout=0.5, poke_interval=0.1, soft_fail=True).states == {"wait": "skipped"}
+    assert run(timeout=2, poke_interval=0.1, soft_fail=True).states == {"wait": "skipped"}
     first = run(timeout=0, pre_execute=lambda _: append_order(shop))
     assert first.xcoms["wait"]["version"] == COMMITS
     append_order(shop)

@@ -82,12 +82,12 @@ class TableSensor(BaseSensorOperator):
             return self._poke_or_defer(context, time.time())
         return super().execute(context)
 
-    def execute_complete(self, context: Context, event: dict[str, Any], started: float) -> Any:
+    def execute_complete(self, context: Context, event: dict[str, Any]) -> Any:
         if event["problem"]:
             self.log.warning("The triggerer could not look at the table. %s", event["problem"])
         # Templates have been rendered again, and the wait is for what they said at first.
         self._question = Question(**event["question"])
-        return self._poke_or_defer(context, started)
+        return self._poke_or_defer(context, event["started"])
 
     def resume_execution(
         self, next_method: str, next_kwargs: dict[str, Any] | None, context: Context
@@ -134,7 +134,6 @@ class TableSensor(BaseSensorOperator):
         raise TaskDeferred(
             trigger=WakeUpTrigger(vars(self._current_question(context)), dataclasses.asdict(pace)),
             method_name=_WOKEN,
-            kwargs={"started": started},
             timeout=timedelta(seconds=remaining + _GRACE_SECONDS),
         )
 

@@ -60,5 +60,6 @@ class WakeUpTrigger(BaseTrigger):
             if answer.is_met:
                 break
             question = question.after(answer)
-        payload = {"question": vars(question), "problem": problem}
+        # All in the event, since `dag.test()` passes a resumed task nothing else.
+        payload = {"question": vars(question), "problem": problem, "started": self.pace.started}
         yield TriggerEvent(payload)  # type: ignore[no-untyped-call]
