@@ -8,7 +8,11 @@ import pytest
 
 os.environ.update(AWS_EC2_METADATA_DISABLED="true", NO_GCE_CHECK="true", SPARK_LOCAL_IP="127.0.0.1")
 
-pytest_plugins = ["tests.support.servers.store_fixtures", "tests.support.servers.catalog_fixtures"]
+pytest_plugins = [
+    "tests.support.servers.catalog_fixtures",
+    "tests.support.servers.store_fixtures",
+    "tests.support.soak",
+]
 
 
 def pytest_configure(config):
