@@ -114,14 +114,16 @@ def test_spark_applies_an_equality_delete_that_landed_between_plan_and_commit(ta
 
 
 @pytest.mark.parametrize("version", [2, 3])
-def test_sparks_delete_between_plan_and_commit_conflicts(table, version):
+def test_sparks_delete_between_plan_and_commit_conflicts_or_is_retried(table, version):
     table.create("USING iceberg", version, "AS SELECT id FROM range(0, 4, 1, 1)")
     table.sql("DELETE FROM $t WHERE id = 0")
 
     with pytest.raises(CommitConflictError, match="position deletes"):
-        table.compact(lambda: table.sql("DELETE FROM $t WHERE id = 2"))
+        table.compact(lambda: table.sql("DELETE FROM $t WHERE id = 2"), conflict_retries=0)
 
     assert table.rows() == [(1,), (3,)]
+    result = table.compact(lambda: table.sql("DELETE FROM $t WHERE id = 3"))
+    assert (result.retried_file_groups, result.added_rows, table.rows()) == (1, 1, [(1,)])
 
 
 def test_one_of_two_vectors_in_a_puffin_file_goes_and_the_other_survives_expiry(table):
@@ -152,7 +154,7 @@ def test_an_upgraded_table_gets_row_ids_and_its_vector_supersedes_position_delet
     lineage = "SELECT id, _row_id FROM $t"
 
     with pytest.raises(CommitConflictError, match="new row ids"):
-        table.compact(lambda: table.sql("INSERT INTO $t VALUES (8, 0)"))
+        table.compact(lambda: table.sql("INSERT INTO $t VALUES (8, 0)"), conflict_retries=0)
     table.sql("DELETE FROM $t WHERE id = 2")
     before = table.rows(lineage)
     table.compact()

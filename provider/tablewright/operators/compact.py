@@ -42,6 +42,7 @@ class CompactTableOperator(TableOperator):
         rewrite_job_order: str = "none",
         partial_progress: bool | str = False,
         partial_progress_max_commits: int | str = 10,
+        conflict_retries: int | str = 2,
         time_limit: timedelta | str | None = None,
         branch: str | None = None,
         output_spec_id: int | str | None = None,
@@ -69,6 +70,7 @@ class CompactTableOperator(TableOperator):
         self.rewrite_job_order = rewrite_job_order
         self.partial_progress = partial_progress
         self.partial_progress_max_commits = partial_progress_max_commits
+        self.conflict_retries = conflict_retries
         self.time_limit = time_limit
         self.branch = branch
         self.output_spec_id = output_spec_id

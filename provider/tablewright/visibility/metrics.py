@@ -17,6 +17,7 @@ _COUNTED_FIELDS = (
     "added_data_files",
     "added_bytes",
     "removed_delete_files",
+    "retried_file_groups",
     "failed_file_groups",
     "expired_snapshots",
     "deleted_files",

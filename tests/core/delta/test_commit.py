@@ -133,9 +133,39 @@ def test_a_retry_checks_again_and_a_conflict_leaves_no_files(small_files):
     root = small_files
     data_files = set(root.glob("*.parquet"))
     with pytest.raises(CommitConflictError):
-        compact(root, InterceptedStorage(before=lambda _: give_an_input_a_vector(root)))
+        compact(
+            root,
+            InterceptedStorage(before=lambda _: give_an_input_a_vector(root)),
+            conflict_retries=0,
+        )
     assert ids(root) == [1, 2, 3, 4]
     assert set(root.glob("*.parquet")) == data_files
+
+
+@pytest.mark.parametrize(
+    ("other_writer", "files"),
+    [(give_an_input_a_vector, 5), (remove_an_input, 4), (remove_and_restore_an_input, 5)],
+)
+def test_a_group_that_conflicts_is_rewritten_as_it_is_now(small_files, other_writer, files):
+    root, left_by_the_other = small_files, []
+
+    def interfere(_):
+        other_writer(root)
+        left_by_the_other.extend(ids(root))
+
+    result = compact(root, InterceptedStorage(before=interfere))
+
+    assert (result.retried_file_groups, result.rewritten_data_files) == (1, files)
+    assert (ids(root), len(live_names(root))) == (left_by_the_other, 1)
+
+
+def test_a_table_that_is_created_again_before_a_retry_is_left_alone(small_files, monkeypatch):
+    root = small_files
+    storage = InterceptedStorage(before=lambda _: remove_an_input(root))
+    monkeypatch.setattr(storage, "discard", lambda _: recreate_the_table(root))
+    with pytest.raises(CommitConflictError, match="created again"):
+        compact(root, storage)
+    assert latest_version(root) == 0
 
 
 def test_partial_progress_commits_the_groups_that_are_still_valid(root):
@@ -143,7 +173,7 @@ def test_partial_progress_commits_the_groups_that_are_still_valid(root):
     columns = column("id", "long"), column("p", "long")
     commit(root, protocol(), metadata(*columns, partitioned_by=["p"]), *files)
     storage = InterceptedStorage(before=lambda _: commit(root, remove(files[0]["add"]["path"])))
-    result = compact(root, storage, min_input_files=2, partial_progress=True)
+    result = compact(root, storage, min_input_files=2, partial_progress=True, conflict_retries=0)
     assert (result.commits, result.failed_file_groups) == (2, 1)
     assert ids(root) == [1, 2, 3, 4, 5]
 

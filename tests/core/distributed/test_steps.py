@@ -6,7 +6,6 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 
-import deltalake
 import pyarrow as pa
 import pytest
 
@@ -22,48 +21,11 @@ from tablewright.errors import (
     RefusedError,
     UnsupportedFeatureError,
 )
-from tests.support import delta
-from tests.support.iceberg import ORDERS, Lake
+from tests.support.both_formats import DeltaCase, IcebergCase
+from tests.support.iceberg import Lake
 
 ROWS = [(n, f"r{n % 3}", f"note {n}") for n in range(6)]
 DAY_MS = 86_400_000
-
-
-class IcebergCase:
-    def __init__(self, folder):
-        self.folder = folder
-        self.lake = Lake(folder, partition_by=["region"])
-        self.append, self.rows = self.lake.append, self.lake.rows
-
-    def open(self):
-        return open_table("db.t", catalog="test", catalog_properties={"uri": self.lake.uri})
-
-    def delete(self, condition):
-        self.lake.theirs.delete(condition)
-
-    def commits(self):
-        return len(self.lake.theirs.snapshots())
-
-
-class DeltaCase:
-    def __init__(self, folder):
-        self.folder = folder
-
-    def open(self):
-        return open_table(self.folder)
-
-    def append(self, *rows):
-        batch = pa.table(list(zip(*rows, strict=True)), schema=ORDERS)
-        deltalake.write_deltalake(self.folder, batch, mode="append", partition_by=["region"])
-
-    def rows(self):
-        return sorted((r["id"], r["region"], r["note"]) for r in delta.read_rows(self.folder))
-
-    def delete(self, condition):
-        deltalake.DeltaTable(self.folder).delete(condition)
-
-    def commits(self):
-        return delta.latest_version(self.folder) + 1
 
 
 @pytest.fixture(params=[IcebergCase, DeltaCase])
@@ -279,3 +241,9 @@ def test_when_time_is_up_finished_groups_commit_and_the_next_run_goes_on(case, m
     with pytest.raises(CancelledError, match="No file group could be finished"):
         case.open().compact(time_limit="0s", **options)
     assert (case.open().compact(**options).file_groups, case.rows()) == (1, [*ROWS, extra])
+
+
+@pytest.mark.parametrize("option", [{"partial_progress": True}, {"conflict_retries": 5}])
+def test_options_for_one_machine_are_refused(case, option):
+    with pytest.raises(InvalidArgumentError, match="does not apply to a shared plan"):
+        case.open().plan_compaction(**option)

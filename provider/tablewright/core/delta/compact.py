@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import secrets
 import uuid
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Collection, Generator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 
@@ -16,6 +16,7 @@ from tablewright.core.delta.compaction_plan import (
     CLUSTERING_PROVIDER,
     CompactionPlan,
     PlannedFile,
+    plan_again,
     plan_compaction,
 )
 from tablewright.core.delta.conflicts import ConflictChecker
@@ -28,7 +29,7 @@ from tablewright.core.delta.table import DeltaTable
 from tablewright.core.errors import CorruptTableError
 from tablewright.core.options.compact import CompactOptions
 from tablewright.core.results.compact import CompactResult
-from tablewright.core.rewrite.committing import commit_as_finished
+from tablewright.core.rewrite.committing import rewrite_and_commit, with_outputs
 from tablewright.core.rewrite.engine import Job, JobOutput, rewrite
 from tablewright.core.rewrite.strategy import strategy_name
 from tablewright.core.storage.locations import join
@@ -40,32 +41,36 @@ def compact(table: DeltaTable, options: CompactOptions, control: RunControl) -> 
     plan = plan_compaction(table, options, control)
     if options.dry_run or not plan.groups:
         return planned_result(table, plan, plan.groups)
-    committed = commit_as_finished(
-        execute_compaction(table, plan, control),
-        len(plan.groups),
-        CompactionCommitter(table, plan, control).commit,
-        table.storage,
-        options,
-        control,
-    )
-    outputs = committed.outputs
-    files = [file for output in outputs for file in output.files]
-    return replace(
-        planned_result(table, plan, [plan.groups[output.index] for output in outputs]),
-        rewritten_rows=sum(output.rows_read for output in outputs),
-        added_data_files=len(files),
-        added_bytes=sum(file.size for file in files),
-        copied_bytes=sum(output.copied_bytes for output in outputs),
-        added_rows=sum(file.record_count for file in files),
-        removed_delete_files=sum(
-            bool(file.add.deletion_vector) for each in outputs for file in plan.groups[each.index]
-        ),
-        failed_file_groups=committed.failed_groups,
-        unfinished_file_groups=committed.unfinished_groups,
-        commits=len(committed.receipts),
-        version=committed.receipts[-1],
-        warnings=[*plan.warnings, *map(str, committed.conflicts)],
-    )
+    nothing_done = planned_result(table, plan, ())
+    planned = _Rewrite(table, plan, control)
+    return rewrite_and_commit(planned, nothing_done, table.storage, options, control)
+
+
+class _Rewrite:
+    def __init__(self, table: DeltaTable, plan: CompactionPlan, control: RunControl) -> None:
+        self._table = table
+        self._plan = plan
+        self._control = control
+        self._committer = CompactionCommitter(table, plan, control)
+        self.group_count = len(plan.groups)
+
+    def outputs(self) -> Generator[JobOutput, None, None]:
+        return execute_compaction(self._table, self._plan, self._control)
+
+    def commit(self, outputs: Sequence[JobOutput]) -> CompactResult:
+        version = self._committer.commit(outputs)
+        groups = [self._plan.groups[output.index] for output in outputs]
+        vectors = sum(bool(file.add.deletion_vector) for group in groups for file in group)
+        return replace(
+            with_outputs(planned_result(self._table, self._plan, groups), outputs),
+            rewritten_rows=sum(output.rows_read for output in outputs),
+            removed_delete_files=vectors,
+            version=version,
+        )
+
+    def replanned(self, indexes: Collection[int], options: CompactOptions) -> _Rewrite:
+        plan = plan_again(self._table, self._plan, indexes, options, self._control)
+        return _Rewrite(self._table, plan, self._control)
 
 
 def planned_result(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from tablewright.core.control import RunControl
@@ -17,7 +17,7 @@ from tablewright.core.delta.partitions import partition_value
 from tablewright.core.delta.replay import live_files
 from tablewright.core.delta.snapshot import Snapshot
 from tablewright.core.delta.table import DeltaTable
-from tablewright.core.errors import CorruptTableError, InvalidArgumentError
+from tablewright.core.errors import CommitConflictError, CorruptTableError, InvalidArgumentError
 from tablewright.core.options.base import table_property
 from tablewright.core.options.compact import ICEBERG_ONLY, CompactOptions
 from tablewright.core.predicates.model import Comparison, Predicate
@@ -77,6 +77,24 @@ def plan_compaction(
     return table.read(lambda snapshot: _plan(table, snapshot, options, control))
 
 
+def plan_again(
+    table: DeltaTable,
+    earlier: CompactionPlan,
+    indexes: Collection[int],
+    options: CompactOptions,
+    control: RunControl,
+) -> CompactionPlan:
+    """A plan for those files of some earlier groups that are still live."""
+    paths = {file.add.path for index in indexes for file in earlier.groups[index]}
+
+    def plan(snapshot: Snapshot) -> CompactionPlan:
+        if snapshot.table_id != earlier.snapshot.table_id:
+            raise CommitConflictError("The table was dropped and created again meanwhile.")
+        return _plan(table, snapshot, options, control, paths)
+
+    return table.read(plan)
+
+
 def target_file_size(snapshot: Snapshot) -> int:
     return table_property(
         snapshot.properties, TARGET_FILE_SIZE, parse_positive_size, DEFAULT_TARGET_FILE_SIZE
@@ -91,13 +109,19 @@ def empty_plan(table: DeltaTable, snapshot: Snapshot, options: CompactOptions) -
 
 
 def _plan(
-    table: DeltaTable, snapshot: Snapshot, options: CompactOptions, control: RunControl
+    table: DeltaTable,
+    snapshot: Snapshot,
+    options: CompactOptions,
+    control: RunControl,
+    among: Collection[str] | None = None,
 ) -> CompactionPlan:
     plan = empty_plan(table, snapshot, options)
     layout, sizes = FileLayout.of(table, snapshot), plan.sizes
     candidates, warnings = [], []
     clustered_by_others: Counter[str] = Counter()
     for candidate in _candidates(table, snapshot, sizes, options, control):
+        if among is not None and candidate.file.add.path not in among:
+            continue
         provider = candidate.file.add.clustering_provider
         if provider and provider != CLUSTERING_PROVIDER:
             clustered_by_others[provider] += 1

@@ -31,7 +31,12 @@ _HOUR_MS = 3_600_000
 # Orphan removal and vacuum spare files for 24 hours, and may take a plan's outputs after that.
 _MAX_AGE_MS = 24 * _HOUR_MS
 _KEPT_MS = 7 * 24 * _HOUR_MS
-_FOR_ONE_MACHINE = ("partial_progress", "partial_progress_max_commits", "time_limit")
+_FOR_ONE_MACHINE = (
+    "partial_progress",
+    "partial_progress_max_commits",
+    "conflict_retries",
+    "time_limit",
+)
 
 
 def plan(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Collection, Generator, Sequence
 
 from tablewright.core.control import RunControl
 from tablewright.core.iceberg.compaction.commit import commit_groups
@@ -13,7 +13,8 @@ from tablewright.core.iceberg.content_files import Content
 from tablewright.core.iceberg.table import IcebergTable
 from tablewright.core.options.compact import CompactOptions
 from tablewright.core.results.compact import CompactResult
-from tablewright.core.rewrite.committing import commit_as_finished
+from tablewright.core.rewrite.committing import rewrite_and_commit, with_outputs
+from tablewright.core.rewrite.engine import JobOutput
 from tablewright.core.rewrite.strategy import strategy_name
 
 
@@ -25,33 +26,44 @@ def compact(table: IcebergTable, options: CompactOptions, control: RunControl) -
     if options.dry_run or not plan.groups:
         return planned_result(table, plan, plan.groups, options)
 
-    execution = Execution(table.storage, plan, options, control)
-    committed = commit_as_finished(
-        execution.outputs(),
-        len(plan.groups),
-        lambda outputs: commit_groups(table, execution, outputs, control),
-        table.storage,
-        options,
-        control,
-    )
-    result = planned_result(
-        table, plan, [plan.groups[each.index] for each in committed.outputs], options
-    )
-    added = [file for output in committed.outputs for file in output.files]
-    return dataclasses.replace(
-        result,
-        added_data_files=len(added),
-        added_bytes=sum(file.size for file in added),
-        added_rows=sum(file.record_count for file in added),
-        copied_bytes=sum(output.copied_bytes for output in committed.outputs),
-        removed_delete_files=sum(receipt.removed_delete_files for receipt in committed.receipts),
-        failed_file_groups=committed.failed_groups,
-        unfinished_file_groups=committed.unfinished_groups,
-        commits=len(committed.receipts),
-        snapshot_id=str(committed.receipts[-1].snapshot_id),
-        file_sequence_number=committed.receipts[-1].sequence_number,
-        warnings=[*result.warnings, *map(str, committed.conflicts)],
-    )
+    nothing_done = planned_result(table, plan, (), options)
+    planned = _Rewrite(table, plan, options, control)
+    return rewrite_and_commit(planned, nothing_done, table.storage, options, control)
+
+
+class _Rewrite:
+    def __init__(
+        self,
+        table: IcebergTable,
+        plan: CompactionPlan,
+        options: CompactOptions,
+        control: RunControl,
+    ) -> None:
+        self._table = table
+        self._plan = plan
+        self._options = options
+        self._control = control
+        self._execution = Execution(table.storage, plan, options, control)
+        self.group_count = len(plan.groups)
+
+    def outputs(self) -> Generator[JobOutput, None, None]:
+        return self._execution.outputs()
+
+    def commit(self, outputs: Sequence[JobOutput]) -> CompactResult:
+        receipt = commit_groups(self._table, self._execution, outputs, self._control)
+        groups = [self._plan.groups[output.index] for output in outputs]
+        return dataclasses.replace(
+            with_outputs(planned_result(self._table, self._plan, groups, self._options), outputs),
+            removed_delete_files=receipt.removed_delete_files,
+            snapshot_id=str(receipt.snapshot_id),
+            file_sequence_number=receipt.sequence_number,
+        )
+
+    def replanned(self, indexes: Collection[int], options: CompactOptions) -> _Rewrite:
+        table = self._table
+        among = self._plan.inputs_of(indexes)
+        plan = plan_compaction(table.storage, table.refresh(), options, self._control, among)
+        return _Rewrite(table, plan, options, self._control)
 
 
 def planned_result(

@@ -76,6 +76,12 @@ class CompactOptions(Options):
     partial_progress_max_commits: int = option(
         10, parse_positive_count, "The most commits that partial_progress makes."
     )
+    conflict_retries: int = option(
+        2,
+        parse_count,
+        "How often a group that conflicts with another writer is planned again. "
+        "At 0, and without partial_progress, one conflict fails all groups.",
+    )
     time_limit: timedelta | None = option(
         None, parse_duration, "With partial_progress: then commit the finished groups, and stop."
     )

@@ -2,14 +2,31 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from tablewright.core.results.base import Result
+
+_SUMMED = (
+    "file_groups",
+    "rewritten_data_files",
+    "rewritten_bytes",
+    "rewritten_rows",
+    "added_data_files",
+    "added_bytes",
+    "added_rows",
+    "copied_bytes",
+    "removed_delete_files",
+    "commits",
+)
 
 
 @dataclass(frozen=True, kw_only=True)
 class CompactResult(Result):
-    """In a dry run the `rewritten_*` figures are the plan's, and the others are zero or unset."""
+    """In a dry run the `rewritten_*` figures are the plan's, and the others are zero or unset.
+
+    `file_groups` were committed. `retried_file_groups` counts each time that a group was planned
+    again after a conflict, and `failed_file_groups` those that were given up.
+    """
 
     dry_run: bool
     strategy: str
@@ -22,6 +39,7 @@ class CompactResult(Result):
     added_rows: int = 0
     copied_bytes: int = 0
     removed_delete_files: int = 0
+    retried_file_groups: int = 0
     failed_file_groups: int = 0
     unfinished_file_groups: int = 0
     commits: int = 0
@@ -30,3 +48,8 @@ class CompactResult(Result):
     file_sequence_number: int | None = None
     version: int | None = None
     warnings: list[str] = field(default_factory=list)
+
+    def followed_by(self, later: CompactResult) -> CompactResult:
+        """The figures of both commits together, under the snapshot or version of the later."""
+        sums = {name: getattr(self, name) + getattr(later, name) for name in _SUMMED}
+        return replace(later, warnings=[*dict.fromkeys(self.warnings + later.warnings)], **sums)

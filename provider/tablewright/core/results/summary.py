@@ -92,6 +92,8 @@ def _compaction(result: CompactResult) -> Summary:
     inputs = (
         f"{counted(result.rewritten_data_files, 'file')} ({format_size(result.rewritten_bytes)})"
     )
+    if not result.file_groups and result.retried_file_groups:
+        return Summary("Another writer left nothing to compact.", warnings=result.warnings)
     if not result.file_groups:
         return Summary("Nothing to compact.", warnings=result.warnings)
     if result.dry_run:
@@ -105,6 +107,9 @@ def _compaction(result: CompactResult) -> Summary:
         details.append(f"Copied {format_size(result.copied_bytes)} of row groups as they were.")
     if result.removed_delete_files:
         details.append(f"Removed {counted(result.removed_delete_files, 'delete file')}.")
+    if result.retried_file_groups:
+        retried = counted(result.retried_file_groups, "group")
+        details.append(f"Planned {retried} again, after conflicts with other writers.")
     if result.failed_file_groups:
         details.append(f"{counted(result.failed_file_groups, 'group')} failed.")
     if result.unfinished_file_groups:

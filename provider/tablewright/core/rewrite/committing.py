@@ -1,20 +1,22 @@
-"""When finished groups are committed, and when their files may be removed."""
+"""When finished groups are committed or planned again, and when their files may be removed."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Generator, Sequence
+import logging
+from collections.abc import Collection, Generator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
-from typing import Generic, TypeVar
+from dataclasses import dataclass, field, replace
+from typing import Protocol
 
 from tablewright.core.control import RunControl
 from tablewright.core.errors import CancelledError, CommitConflictError
 from tablewright.core.options.compact import CompactOptions
+from tablewright.core.results.compact import CompactResult
 from tablewright.core.rewrite.engine import JobOutput
 from tablewright.core.rewrite.stopping import TimeUpError
 from tablewright.core.storage.files import Storage
 
-Receipt = TypeVar("Receipt")
+log = logging.getLogger(__name__)
 
 
 class GroupConflictError(CommitConflictError):
@@ -25,88 +27,158 @@ class GroupConflictError(CommitConflictError):
         self.indexes = frozenset(indexes)
 
 
+class PlannedRewrite(Protocol):
+    """What a table format offers for one plan. Groups are known by their position in it."""
+
+    @property
+    def group_count(self) -> int: ...
+
+    def outputs(self) -> Generator[JobOutput, None, None]: ...
+
+    def commit(self, outputs: Sequence[JobOutput]) -> CompactResult:
+        """The figures of this one commit.
+
+        It raises `CommitConflictError` or `CancelledError` only if nothing landed. The outputs'
+        files are removed after those two and after nothing else.
+        """
+        ...
+
+    def replanned(self, indexes: Collection[int], options: CompactOptions) -> PlannedRewrite:
+        """A plan, from the table as it is now, for those files of the groups that are live."""
+        ...
+
+
 @dataclass
-class Committed(Generic[Receipt]):
-    """`receipts` are what each commit returned. `conflicts` explain the `failed_groups`."""
+class _Round:
+    """What became of one plan's groups. `conflicts` explain the `lost` ones."""
 
-    outputs: list[JobOutput] = field(default_factory=list)
-    receipts: list[Receipt] = field(default_factory=list)
-    failed_groups: int = 0
-    unfinished_groups: int = 0
+    commits: list[CompactResult] = field(default_factory=list)
+    lost: set[int] = field(default_factory=set)
     conflicts: list[CommitConflictError] = field(default_factory=list)
+    unfinished: int = 0
+    time_up: TimeUpError | None = None
+
+    @property
+    def fatal_conflict(self) -> CommitConflictError | None:
+        """One that is about the whole plan, as a rollback is, and so is never retried."""
+        return next((each for each in self.conflicts if not _blamed_groups(each)), None)
 
 
-def commit_as_finished(
-    finished: Generator[JobOutput, None, None],
-    total: int,
-    commit: Callable[[Sequence[JobOutput]], Receipt],
+def rewrite_and_commit(
+    planned: PlannedRewrite,
+    nothing_done: CompactResult,
     storage: Storage,
     options: CompactOptions,
     control: RunControl,
-) -> Committed[Receipt]:
-    """All groups in one commit or, with `partial_progress`, a share at a time.
+) -> CompactResult:
+    """Commit the groups that stay valid, and plan the others again up to `conflict_retries` times.
 
-    `commit` raises `CommitConflictError` or `CancelledError` only if nothing landed. Files that
-    it was given are removed after those two and after nothing else.
+    All groups go into one commit or, with `partial_progress`, a share at a time. Each retry adds
+    one commit.
     """
-    commits = options.partial_progress_max_commits if options.partial_progress else 1
-    share = -(-total // commits)
-    committed: Committed[Receipt] = Committed()
+    max_commits = options.partial_progress_max_commits if options.partial_progress else 1
+    # A group that has lost an input is still worth merging.
+    for_survivors = replace(options, min_input_files=min(2, options.min_input_files))
+    last = _run_round(planned, max_commits, storage, options, control)
+    commits, retried = [*last.commits], 0
+    for _ in range(options.conflict_retries):
+        if not last.lost or last.fatal_conflict or control.is_time_up:
+            break
+        log.info("Planning %d of the groups again. %s", len(last.lost), last.conflicts[0])
+        retried += len(last.lost)
+        planned = planned.replanned(last.lost, for_survivors)
+        last = _run_round(planned, 1, storage, options, control)
+        commits += last.commits
+
+    if last.fatal_conflict and not options.partial_progress:
+        raise last.fatal_conflict
+    if not commits and (failure := next(iter(last.conflicts), last.time_up)):
+        raise failure
+    total = nothing_done
+    for commit in commits:
+        total = total.followed_by(commit)
+    return replace(
+        total,
+        retried_file_groups=retried,
+        failed_file_groups=len(last.lost),
+        unfinished_file_groups=last.unfinished,
+        warnings=[*total.warnings, *map(str, last.conflicts)],
+    )
+
+
+def with_outputs(planned: CompactResult, outputs: Sequence[JobOutput]) -> CompactResult:
+    """The figures of one commit, from those of its groups' plan."""
+    files = [file for output in outputs for file in output.files]
+    return replace(
+        planned,
+        added_data_files=len(files),
+        added_bytes=sum(file.size for file in files),
+        added_rows=sum(file.record_count for file in files),
+        copied_bytes=sum(output.copied_bytes for output in outputs),
+        commits=1,
+    )
+
+
+def _run_round(
+    planned: PlannedRewrite,
+    max_commits: int,
+    storage: Storage,
+    options: CompactOptions,
+    control: RunControl,
+) -> _Round:
+    total = planned.group_count
+    share = -(-total // max_commits)
+    keep_valid_groups = options.partial_progress or options.conflict_retries > 0
+    outcome = _Round()
+    if not total:
+        return outcome
     waiting: list[JobOutput] = []
+    done = 0
     try:
-        with closing(finished):
+        with closing(planned.outputs()) as finished:
             for done, output in enumerate(finished, start=1):
                 waiting.append(output)
                 control.report("Rewriting", done, total, "file groups")
                 if len(waiting) == share or done == total:
                     # From here on a commit may name these files, so no handler may see them.
                     batch, waiting = waiting, []
-                    _commit_batch(
-                        batch,
-                        commit,
-                        storage,
-                        committed,
-                        keep_valid_groups=options.partial_progress,
-                    )
-    except TimeUpError:
+                    _commit_batch(planned, batch, storage, outcome, keep_valid_groups)
+    except TimeUpError as error:
         batch, waiting = waiting, []
-        _commit_batch(batch, commit, storage, committed, keep_valid_groups=True)
-        committed.unfinished_groups = total - len(committed.outputs) - committed.failed_groups
-        if committed.unfinished_groups == total:
-            raise
+        _commit_batch(planned, batch, storage, outcome, keep_valid_groups)
+        outcome.unfinished, outcome.time_up = total - done, error
     finally:
         _discard(storage, waiting)
-    if committed.conflicts and not committed.receipts:
-        raise committed.conflicts[0]
-    return committed
+    return outcome
 
 
 def _commit_batch(
+    planned: PlannedRewrite,
     batch: list[JobOutput],
-    commit: Callable[[Sequence[JobOutput]], Receipt],
     storage: Storage,
-    committed: Committed[Receipt],
-    *,
+    outcome: _Round,
     keep_valid_groups: bool,
 ) -> None:
     while batch:
         try:
-            receipt = commit(batch)
+            commit = planned.commit(batch)
         except CancelledError:
             _discard(storage, batch)
             raise
         except CommitConflictError as conflict:
-            lost = batch
-            if keep_valid_groups and isinstance(conflict, GroupConflictError):
-                lost = [output for output in batch if output.index in conflict.indexes] or batch
+            blamed = _blamed_groups(conflict) if keep_valid_groups else ()
+            lost = [output for output in batch if output.index in blamed] or batch
             _discard(storage, lost)
-            committed.failed_groups += len(lost)
-            committed.conflicts.append(conflict)
-            batch = [output for output in batch if output not in lost]
+            outcome.lost.update(output.index for output in lost)
+            outcome.conflicts.append(conflict)
+            batch = [output for output in batch if output.index not in outcome.lost]
         else:
-            committed.receipts.append(receipt)
-            committed.outputs.extend(batch)
+            outcome.commits.append(commit)
             return
+
+
+def _blamed_groups(conflict: CommitConflictError) -> Collection[int]:
+    return conflict.indexes if isinstance(conflict, GroupConflictError) else ()
 
 
 def _discard(storage: Storage, outputs: Sequence[JobOutput]) -> None:

@@ -5,6 +5,8 @@ from pyiceberg.types import StringType
 from tablewright.core.control import RunControl
 from tablewright.core.errors import CancelledError, CommitConflictError
 from tablewright.core.iceberg.content_files import Content
+from tablewright.core.iceberg.rewrite_manifests import rewrite_manifests
+from tablewright.core.options.rewrite_manifests import RewriteManifestsOptions
 from tests.support.iceberg import Lake, compact_table, local_path
 
 ROWS = [(1, "eu", "a"), (2, "eu", "b"), (3, "us", "c"), (4, "us", "d")]
@@ -19,7 +21,12 @@ def lake(tmp_path):
     return lake
 
 
-def assert_conflict(lake, act, cause, **options):
+@pytest.fixture(params=[0, 2], ids=["without retries", "with retries"])
+def retries(request):
+    return request.param
+
+
+def assert_conflict(lake, act, cause, retries=0):
     """The other writer's commit stands, and nothing of ours is left."""
     after_the_other = {}
 
@@ -31,7 +38,7 @@ def assert_conflict(lake, act, cause, **options):
 
     before = lake.stored_files()
     with pytest.raises(CommitConflictError, match=cause):
-        lake.compact_while(other_writer, rewrite_all=True, **options)
+        lake.compact_while(other_writer, rewrite_all=True, conflict_retries=retries)
     assert lake.theirs.metadata_location == after_the_other["at"]
     assert lake.stored_files() == after_the_other["files"]
 
@@ -64,25 +71,25 @@ def test_another_compaction_of_the_same_files_conflicts_and_duplicates_nothing(l
     assert lake.rows() == ROWS
 
 
-def test_a_rollback_past_the_planned_snapshot_conflicts(lake):
+def test_a_rollback_past_the_planned_snapshot_conflicts(lake, retries):
     before_the_delete = lake.theirs.current_snapshot().snapshot_id
     lake.commit(lake.position_deletes((lake.files()[0], 0)))
 
     def roll_back():
         lake.theirs.manage_snapshots().rollback_to_snapshot(before_the_delete).commit()
 
-    assert_conflict(lake, roll_back, "no longer in the history")
+    assert_conflict(lake, roll_back, "no longer in the history", retries)
     assert lake.rows() == ROWS
 
 
-def test_the_expiry_of_the_planned_snapshot_conflicts(lake):
+def test_the_expiry_of_the_planned_snapshot_conflicts(lake, retries):
     planned = lake.theirs.current_snapshot().snapshot_id
 
     def append_and_expire():
         lake.append((5, "eu", "e"))
         lake.theirs.maintenance.expire_snapshots().by_id(planned).commit()
 
-    assert_conflict(lake, append_and_expire, "no longer in the history")
+    assert_conflict(lake, append_and_expire, "no longer in the history", retries)
 
 
 def test_conflicts_are_looked_for_again_on_every_attempt(lake):
@@ -95,7 +102,7 @@ def test_conflicts_are_looked_for_again_on_every_attempt(lake):
 
     catalog.commit = lose_the_first_race
     with pytest.raises(CommitConflictError, match="position deletes"):
-        lake.compact(rewrite_all=True)
+        lake.compact(rewrite_all=True, conflict_retries=0)
     assert lake.rows() == ROWS[1:]
 
 
@@ -143,14 +150,14 @@ def test_the_removal_of_an_applied_delete_conflicts(lake):
     assert lake.rows() == ROWS
 
 
-def test_a_new_format_version_conflicts(tmp_path):
+def test_a_new_format_version_conflicts(tmp_path, retries):
     lake = Lake(tmp_path, version=1)
     lake.append_each(*ROWS[:2])
 
     def upgrade():
         lake.theirs.transaction().upgrade_table_version(2).commit_transaction()
 
-    assert_conflict(lake, upgrade, "format version")
+    assert_conflict(lake, upgrade, "format version", retries)
 
 
 def test_a_schema_change_meanwhile_does_not_conflict(lake):
@@ -163,6 +170,39 @@ def test_a_schema_change_meanwhile_does_not_conflict(lake):
     assert lake.rows() == [(*row, None) for row in ROWS]
 
 
+def test_a_group_that_changes_spec_is_retried_with_the_equality_delete_applied(lake):
+    lake.repartition(("id", BucketTransform(1)))
+
+    result = lake.compact_while(
+        lambda: lake.commit(lake.equality_deletes({"id": [1]}, spec_id=1, partition=("eu",)))
+    )
+
+    assert (result.retried_file_groups, result.failed_file_groups) == (1, 0)
+    assert lake.rows() == ROWS[1:]
+    assert {entry.data_file.spec_id for entry in lake.entries()} == {2}
+
+
+def test_a_retry_brings_back_the_rows_of_a_delete_that_was_removed(lake):
+    lake.commit(lake.equality_deletes({"id": [1]}, spec_id=0))
+    applied = lake.files(Content.EQUALITY_DELETES)
+
+    result = lake.compact_while(lambda: lake.commit(remove=applied), rewrite_all=True)
+
+    assert (result.file_groups, result.retried_file_groups, lake.rows()) == (2, 2, ROWS)
+
+
+def test_a_retry_finds_its_files_in_new_manifests_and_under_new_column_names(lake):
+    def other_writer():
+        lake.commit(lake.position_deletes((lake.files()[0], 0)))
+        lake.theirs.update_schema().rename_column("note", "remark").commit()
+        rewrite_manifests(lake.open(), RewriteManifestsOptions(), RunControl())
+
+    result = lake.compact_while(other_writer, min_input_files=2, where="note < 'c'")
+
+    assert (result.rewritten_data_files, result.retried_file_groups) == (2, 1)
+    assert lake.rows() == ROWS[1:]
+
+
 def test_partial_progress_loses_only_the_group_that_conflicts(lake):
     target = lake.files()[0]
 
@@ -171,6 +211,7 @@ def test_partial_progress_loses_only_the_group_that_conflicts(lake):
         rewrite_all=True,
         partial_progress=True,
         partial_progress_max_commits=1,
+        conflict_retries=0,
     )
 
     assert (result.file_groups, result.failed_file_groups, result.commits) == (1, 1, 1)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from tablewright.core.control import RunControl
@@ -47,6 +47,14 @@ class FileGroup:
     manifests: frozenset[str]
 
 
+@dataclass(frozen=True)
+class Inputs:
+    """Some data files, and `bystanders`: manifests that are known to hold none of them."""
+
+    paths: frozenset[str]
+    bystanders: frozenset[str]
+
+
 @dataclass(frozen=True, kw_only=True)
 class CompactionPlan:
     metadata: TableMetadata
@@ -73,6 +81,13 @@ class CompactionPlan:
     def files(self) -> list[ContentFile]:
         return [file for group in self.groups for file in group.files]
 
+    def inputs_of(self, indexes: Iterable[int]) -> Inputs:
+        groups = [self.groups[index] for index in indexes]
+        return Inputs(
+            frozenset(file.path for group in groups for file in group.files),
+            self.data_manifests.difference(*(group.manifests for group in groups)),
+        )
+
 
 def empty_plan(metadata: TableMetadata, options: CompactOptions) -> CompactionPlan:
     """All that follows from the metadata and the options alone, refusals included."""
@@ -96,13 +111,17 @@ def empty_plan(metadata: TableMetadata, options: CompactOptions) -> CompactionPl
 
 
 def plan_compaction(
-    storage: Storage, metadata: TableMetadata, options: CompactOptions, control: RunControl
+    storage: Storage,
+    metadata: TableMetadata,
+    options: CompactOptions,
+    control: RunControl,
+    among: Inputs | None = None,
 ) -> CompactionPlan:
+    """`among` takes the place of `where`, whose columns may have been renamed since it chose."""
     plan = empty_plan(metadata, options)
     output_spec = plan.output_spec
-    pruner = (
-        Pruner(metadata, parse_where(options.where, metadata.schema)) if options.where else None
-    )
+    where = None if among else options.where
+    pruner = Pruner(metadata, parse_where(where, metadata.schema)) if where else None
 
     manifests = read_manifest_list(storage, plan.snapshot)
     deletes = read_delete_index(storage, metadata, manifests)
@@ -112,11 +131,14 @@ def plan_compaction(
         for manifest in data_manifests
         if manifest.live_files != 0
         and not (options.only_old_specs and manifest.partition_spec_id == output_spec.spec_id)
+        and not (among and manifest.manifest_path in among.bystanders)
         and (pruner is None or pruner.may_match_manifest(manifest))
     ]
     selector = Selector(metadata, output_spec, searched, deletes, plan.sizes, options)
     holders: dict[str, str] = {}
     files = _matching_files(storage, metadata, searched, pruner, holders, control)
+    if among:
+        files = (file for file in files if file.path in among.paths)
     groups = pack(map(selector.candidate, files), plan.sizes, options)
     for spec_id in {file.spec_id for group in groups for file in group}:
         features.check_manifests_writable(metadata, metadata.specs[spec_id])
