@@ -3,7 +3,7 @@ VENV ?= .venv
 PORT ?= 8080
 BIN := $(VENV)/bin
 
-.PHONY: demo ui test interop lint format
+.PHONY: demo ui test interop bench lint format
 
 demo: $(VENV)/.installed
 	@$(BIN)/tablewright demo
@@ -18,6 +18,10 @@ test: $(VENV)/.installed-test
 # Azurite, MinIO and SeaweedFS into ~/.cache/tablewright, unless those are on the PATH.
 interop: $(VENV)/.installed-test $(VENV)/.installed-interop
 	$(BIN)/pytest tests/interop $(ARGS)
+
+# Needs Linux, and the JDK, Maven and micromamba of `interop`.
+bench: $(VENV)/.installed-bench
+	$(BIN)/python -m benchmarks $(ARGS)
 
 lint: $(VENV)/.installed-lint
 	$(BIN)/ruff check

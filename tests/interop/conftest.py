@@ -9,15 +9,15 @@ import sys
 
 import pytest
 
-from tests.support.servers.programs import fetch_jar
+from tests.support.servers.programs import ICEBERG_SPARK_JAR, SQLITE_JAR, fetch_jar
 
 ARTIFACTS = (
-    "org.apache.iceberg:iceberg-spark-runtime-4.1_2.13:1.12.0",
+    ICEBERG_SPARK_JAR,
     "io.delta:delta-spark_4.1_2.13:4.4.1",
     "io.delta:delta-storage:4.4.1",
     "io.delta:delta-kernel-api:4.4.1",
     "io.delta:delta-kernel-defaults:4.4.1",
-    "org.xerial:sqlite-jdbc:3.46.1.3",
+    SQLITE_JAR,
     "org.postgresql:postgresql:42.7.15",
     "org.apache.iceberg:iceberg-aws-bundle:1.12.0",
 )

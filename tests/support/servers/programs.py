@@ -7,6 +7,8 @@ import subprocess
 from pathlib import Path
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tablewright"
+ICEBERG_SPARK_JAR = "org.apache.iceberg:iceberg-spark-runtime-4.1_2.13:1.12.0"
+SQLITE_JAR = "org.xerial:sqlite-jdbc:3.46.1.3"
 
 
 def conda_program(name, package):

@@ -3,6 +3,7 @@
 import base64
 import sys
 import uuid
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import httpx
@@ -52,7 +53,13 @@ def azure_service(server):
 
 @pytest.fixture(scope="session")
 def minio(tmp_path_factory):
-    folder, port = tmp_path_factory.mktemp("minio"), free_port()
+    with running_minio(tmp_path_factory.mktemp("minio")) as server:
+        yield server
+
+
+@contextmanager
+def running_minio(folder):
+    port = free_port()
     endpoint, key, secret = f"http://{HOST}:{port}", "testkey", "testsecret"
     server = StoreServer(
         endpoint,
@@ -86,7 +93,8 @@ def minio(tmp_path_factory):
         return httpx.get(f"{endpoint}/minio/health/cluster", trust_env=False).is_success
 
     with serving(command, port=port, log=folder / "log", env=env, ready=ready):
-        s3_client(server).create_bucket(Bucket=BUCKET)
+        if not (folder / "data" / BUCKET).exists():
+            s3_client(server).create_bucket(Bucket=BUCKET)
         yield server
 
 

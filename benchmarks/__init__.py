@@ -1,0 +1,1 @@
+"""Tablewright beside its peers. See docs/performance.md."""

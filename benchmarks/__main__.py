@@ -1,0 +1,74 @@
+"""Runs Tablewright and its peers in turn on fresh copies of a table, and prints the medians."""
+
+import argparse
+import os
+import statistics
+import tempfile
+from importlib.metadata import version
+from pathlib import Path
+
+from benchmarks.running import bench_of
+from benchmarks.workloads import WORKLOADS
+
+PEERS = ("pyspark", "iceberg-zamboni", "deltalake", "pyiceberg")
+COLUMNS = ("Workload", "Tool", "In the call", "Ratio", "Process", "Peak memory", "Output")
+
+
+def parse_arguments():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("workloads", nargs="*", help=f"any of {', '.join(WORKLOADS)}; unset, all")
+    parser.add_argument("--runs", type=int, default=3, help="of each tool; 0 only builds tables")
+    parser.add_argument("--scale", type=int, default=1, help="how many times the usual size")
+    parser.add_argument("--no-peers", action="store_true")
+    parser.add_argument("--folder", type=Path, help="keep the tables here, for the next time")
+    arguments = parser.parse_args()
+    if unknown := sorted(set(arguments.workloads) - set(WORKLOADS)):
+        parser.error(f"there is no workload '{unknown[0]}'; choose from {', '.join(WORKLOADS)}")
+    return arguments
+
+
+def run_workload(name, arguments, folder):
+    contenders = [each for each in WORKLOADS[name] if not (arguments.no_peers and each.is_peer)]
+    runs = [[] for _ in contenders]
+    with bench_of(contenders[0].fixture, folder, arguments.scale) as bench:
+        for number in range(arguments.runs):
+            for contender, own in zip(contenders, runs, strict=True):
+                own.append(bench.measure(contender))
+                if number == 0:
+                    bench.check(contender, own[0])
+    for contender, own in zip(contenders, runs, strict=True):
+        if own:
+            print_row(name, contender.label, *cells(own, runs[0]))
+
+
+def cells(runs, ours):
+    def median(runs, figure):
+        return statistics.median(getattr(run, figure) or 0 for run in runs)
+
+    call, memory, output = (median(runs, figure) for figure in ("call", "memory", "output"))
+    return (
+        f"{call:.2f} s" if call else "",
+        f"{call / median(ours, 'call'):.2f}" if runs is not ours else "",
+        f"{median(runs, 'process'):.2f} s",
+        f"{memory / 2**20:,.0f} MiB" if memory else "",
+        f"{output / 2**20:,.1f} MiB" if output else "",
+    )
+
+
+def print_row(*cells):
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def main():
+    arguments = parse_arguments()
+    os.environ.update(AWS_EC2_METADATA_DISABLED="true", SPARK_LOCAL_IP="127.0.0.1")
+    peers = ", ".join(f"{name} {version(name)}" for name in PEERS)
+    print(f"{os.cpu_count()} cores, scale {arguments.scale}, {arguments.runs} runs, {peers}\n")
+    print_row(*COLUMNS)
+    print_row(*["---"] * len(COLUMNS))
+    with tempfile.TemporaryDirectory() as temporary:
+        for name in arguments.workloads or WORKLOADS:
+            run_workload(name, arguments, (arguments.folder or Path(temporary)).resolve())
+
+
+main()

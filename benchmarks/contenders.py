@@ -1,0 +1,125 @@
+"""One tool doing one job, in a process of its own.
+
+A contender imports what it needs, and returns the call to time. That call opens the table.
+"""
+
+import json
+import os
+import sys
+import time
+from pathlib import Path
+
+from benchmarks.place import CATALOG, CODEC, LEVEL, TABLE, TARGET_FILE_SIZE, Place
+
+SORT_ORDER = "l_partkey, l_shipdate"
+ZORDER = f"zorder({SORT_ORDER})"
+
+
+def tablewright(place, method, delta=False, **options):
+    # `open_table` would import these in the call, and the peers' imports are not timed either.
+    import tablewright.core.formats
+    import tablewright.core.iceberg.catalogs.sql
+
+    def call():
+        properties = {"catalog": CATALOG, "catalog_properties": place.catalog_properties}
+        table = tablewright.open_table(place.location if delta else TABLE, **properties)
+        result = getattr(table, method)(**options)
+        return result.rewritten_data_files if options.get("dry_run") else None
+
+    return call
+
+
+def zamboni(place):
+    from pyiceberg.catalog import load_catalog
+    from zamboni import CatalogSession, CompactionConfig, TableCompactor
+
+    def call():
+        session = CatalogSession.from_catalog(load_catalog(CATALOG, **place.catalog_properties))
+        config = CompactionConfig(target_file_size_bytes=TARGET_FILE_SIZE)
+        TableCompactor(session, TABLE, config).execute()
+
+    return call
+
+
+def pyiceberg(place):
+    import pyiceberg.io.pyarrow  # noqa: F401
+    from pyiceberg.catalog import load_catalog
+
+    def call():
+        table = load_catalog(CATALOG, **place.catalog_properties).load_table(TABLE)
+        return len(list(table.scan().plan_files()))
+
+    return call
+
+
+def deltalake(place, method):
+    from deltalake import DeltaTable, PostCommitHookProperties, WriterProperties
+
+    settings = {
+        "target_size": TARGET_FILE_SIZE,
+        "writer_properties": WriterProperties(compression=CODEC.upper(), compression_level=LEVEL),
+        "post_commithook_properties": PostCommitHookProperties(False, False),
+    }
+
+    def call():
+        table = DeltaTable(place.location)
+        if method == "create_checkpoint":
+            table.create_checkpoint()
+        elif method == "z_order":
+            table.optimize.z_order(SORT_ORDER.split(", "), **settings)
+        else:
+            table.optimize.compact(**settings)
+
+    return call
+
+
+def spark(place, procedure, jars, arguments="", warm=False):
+    """A `warm` session has already done the same job once, on another copy."""
+    from pyspark.sql import SparkSession
+
+    catalog = f"spark.sql.catalog.{CATALOG}"
+    settings = {
+        "spark.driver.memory": "12g",
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.driver.extraClassPath": os.pathsep.join(jars),
+        "spark.ui.enabled": "false",
+        "spark.sql.extensions": "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions",
+        "spark.sql.warehouse.dir": str(place.live),
+        catalog: "org.apache.iceberg.spark.SparkCatalog",
+        f"{catalog}.type": "jdbc",
+        f"{catalog}.uri": f"jdbc:sqlite:{place.live}/catalog.db",
+        f"{catalog}.warehouse": str(place.live),
+        f"{catalog}.cache-enabled": "false",
+    }
+    session = SparkSession.builder.master("local[*]").config(map=settings).getOrCreate()
+
+    def call():
+        session.sql(f"CALL {CATALOG}.system.{procedure}(table => '{TABLE}'{arguments})").collect()
+
+    if warm:
+        call()
+        place.refresh()
+    return call
+
+
+def peak_memory(pid):
+    """Of a process and its children, such as a JVM. `getrusage` would count our parent's too."""
+    process = Path(f"/proc/{pid}")
+    status = dict(line.split(":", 1) for line in (process / "status").read_text().splitlines())
+    children = " ".join(file.read_text() for file in process.glob("task/*/children")).split()
+    return int(status["VmHWM"].split()[0]) * 1024 + sum(map(peak_memory, children))
+
+
+def main(tool, place, options, report):
+    tools = {each.__name__: each for each in (tablewright, zamboni, pyiceberg, deltalake, spark)}
+    call = tools[tool](Place(**json.loads(place)), **json.loads(options))
+    started = time.perf_counter()
+    answer = call()
+    seconds = time.perf_counter() - started
+    figures = {"call": seconds, "memory": peak_memory(os.getpid()), "answer": answer}
+    Path(report).write_text(json.dumps(figures))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

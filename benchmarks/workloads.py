@@ -1,0 +1,100 @@
+"""Which tools do what, and to which table."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+
+from benchmarks import digests
+from benchmarks.contenders import SORT_ORDER, ZORDER
+from benchmarks.place import TARGET_FILE_SIZE
+from benchmarks.tables import delta, iceberg
+
+COMMAND = "command"
+
+
+@dataclass(frozen=True)
+class Fixture:
+    """A table: how to `build` it, the `digest` that no job may change, and a job's `outputs`."""
+
+    name: str
+    build: Callable
+    digest: Callable
+    outputs: str = ".parquet"
+    on_minio: bool = False
+
+
+@dataclass(frozen=True)
+class Contender:
+    """`tool` and `options` name a function of `contenders` and its arguments."""
+
+    label: str
+    fixture: Fixture
+    tool: str
+    options: dict = field(default_factory=dict)
+    latency: float = 0
+
+    @property
+    def is_peer(self):
+        return self.tool not in ("tablewright", COMMAND)
+
+
+SMALL = Fixture("small", iceberg.small_files, digests.of_iceberg_rows)
+REMOTE = Fixture("remote", iceberg.small_files, digests.of_iceberg_rows, on_minio=True)
+TINY = Fixture("tiny", partial(iceberg.small_files, commits=10), digests.of_iceberg_rows)
+MEDIUM = Fixture("medium", iceberg.medium_files, digests.of_iceberg_rows)
+UPSERTS = Fixture("upserts", iceberg.upserts, digests.of_iceberg_rows)
+MANIFESTS = Fixture("manifests", iceberg.manifests, digests.of_iceberg_entries, ".avro")
+DELTA = Fixture("delta", delta.small_files, digests.of_delta_rows)
+LOG = Fixture("log", delta.long_log, digests.of_delta_checkpoint)
+CHECKPOINTED_LOG = Fixture(
+    "checkpointed-log", partial(delta.long_log, checkpointed=True), digests.of_delta_checkpoint
+)
+
+
+def ours(fixture, method="compact", label="Tablewright", latency=0, **options):
+    if method == "compact":
+        options["target_file_size"] = TARGET_FILE_SIZE
+    options.update(method=method, delta=fixture in (DELTA, LOG, CHECKPOINTED_LOG))
+    return Contender(label, fixture, "tablewright", options, latency)
+
+
+def spark(fixture, procedure="rewrite_data_files", label="Spark", **options):
+    return Contender(label, fixture, "spark", {"procedure": procedure, **options})
+
+
+def deltalake(fixture, method):
+    return Contender("deltalake", fixture, "deltalake", {"method": method})
+
+
+def zamboni(fixture):
+    return Contender("zamboni", fixture, "zamboni")
+
+
+# The others are compared with each workload's first contender.
+WORKLOADS = {
+    "small-files": [ours(SMALL), zamboni(SMALL), spark(SMALL, label="Spark, warm", warm=True)],
+    "delta-small-files": [ours(DELTA), deltalake(DELTA, "compact")],
+    "medium-files": [
+        ours(MEDIUM),
+        ours(MEDIUM, label="Tablewright, not copying", copy_row_groups=False),
+        zamboni(MEDIUM),
+    ],
+    "upserts": [ours(UPSERTS), spark(UPSERTS)],
+    "checkpoint": [ours(LOG, "create_checkpoint"), deltalake(LOG, "create_checkpoint")],
+    "next-checkpoint": [
+        ours(CHECKPOINTED_LOG, "create_checkpoint"),
+        deltalake(CHECKPOINTED_LOG, "create_checkpoint"),
+    ],
+    "rewrite-manifests": [
+        ours(MANIFESTS, "rewrite_manifests"),
+        spark(MANIFESTS, "rewrite_manifests"),
+    ],
+    "planning": [ours(MANIFESTS, dry_run=True), Contender("PyIceberg", MANIFESTS, "pyiceberg")],
+    "sort": [
+        ours(SMALL, sort_order=SORT_ORDER),
+        spark(SMALL, arguments=f", strategy => 'sort', sort_order => '{SORT_ORDER}'"),
+    ],
+    "z-order": [ours(DELTA, sort_order=ZORDER), deltalake(DELTA, "z_order")],
+    "minio": [ours(REMOTE), ours(REMOTE, label="Tablewright, 30 ms away", latency=0.03)],
+    "inspect": [Contender("Tablewright", TINY, COMMAND, {"words": ["inspect"]})],
+}
