@@ -85,11 +85,14 @@ class Sweep:
             self._foreign_example = self._foreign_example or file.path
 
     def unused(self) -> Iterator[UnusedFile]:
-        self._spool.seek(0)
-        for line in self._spool:
-            file = UnusedFile(*json.loads(line))
-            if not self._is_kept(self.territory.place(file.path)):
-                yield file
+        try:
+            self._spool.seek(0)
+            for line in self._spool:
+                file = UnusedFile(*json.loads(line))
+                if not self._is_kept(self.territory.place(file.path)):
+                    yield file
+        except OSError as error:
+            raise _spool_failure(error) from error
 
     def plan(self, result: R) -> R:
         """Count and report what would go. An unwritable report fails here, before any harm."""
@@ -142,7 +145,10 @@ class Sweep:
 
     def _add(self, file: UnusedFile) -> None:
         self.has_proposals = True
-        self._spool.write(json_line(file))
+        try:
+            self._spool.write(json_line(file))
+        except OSError as error:
+            raise _spool_failure(error) from error
 
     def _is_kept(self, place: Place) -> bool:
         if place.key in self._kept:
@@ -182,8 +188,23 @@ class Sweep:
 
 @contextmanager
 def sweeping(territory: Territory, control: RunControl) -> Iterator[Sweep]:
-    with tempfile.TemporaryFile(prefix="tablewright-") as spool:
+    try:
+        spool = tempfile.TemporaryFile(prefix="tablewright-")  # noqa: SIM115
+    except OSError as error:
+        raise _spool_failure(error) from error
+    try:
         yield Sweep(territory, control, spool)
+    finally:
+        # On a full disk, closing fails again to write what nobody will read.
+        with suppress(OSError):
+            spool.close()
+
+
+def _spool_failure(error: OSError) -> StorageError:
+    return StorageError(
+        f"Cannot keep the list of unused files in the temporary folder: {error.strerror or error}; "
+        "make room there, or set TMPDIR."
+    )
 
 
 class _Tally:

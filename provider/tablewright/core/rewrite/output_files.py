@@ -32,9 +32,10 @@ class OutputFile:
 class _OpenFile:
     def __init__(self, storage: Storage, location: str, first: EncodedRowGroup) -> None:
         self.location = location
-        self.stream = ExitStack()
-        output = self.stream.enter_context(storage.open_output(location))
-        self.assembler = FileAssembler(output, first.footer)
+        with ExitStack() as stream:
+            output = stream.enter_context(storage.open_output(location))
+            self.assembler = FileAssembler(output, first.footer)
+            self.stream = stream.pop_all()
         self.statistics: Mapping[int, ColumnStatistics] = {}
         self.size = 0
 

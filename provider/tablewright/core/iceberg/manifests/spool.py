@@ -40,15 +40,20 @@ class EntrySpool:
             self._size += len(data)
 
     def in_partition_order(self) -> Iterator[EncodedEntry]:
+        with naming_directory(self._directory):
+            yield from self._sorted_entries()
+
+    def close(self) -> None:
+        with naming_directory(self._directory):
+            self._file.close()
+
+    def _sorted_entries(self) -> Iterator[EncodedEntry]:
         for partition, numbers in sorted(self._partitions.values(), key=lambda p: _order(p[0])):
             for at in range(0, len(numbers), 4):
                 offset, length, record_count, sequence_number = numbers[at : at + 4]
                 self._file.seek(offset)
                 data = self._file.read(length)
                 yield EncodedEntry(data, Status.EXISTING, partition, record_count, sequence_number)
-
-    def close(self) -> None:
-        self._file.close()
 
 
 def _order(partition: Partition) -> list[tuple[int, Any]]:
