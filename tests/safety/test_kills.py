@@ -1,0 +1,43 @@
+"""SIGKILL at random moments: no handler runs, and no buffer is flushed."""
+
+import itertools
+import random
+
+import pytest
+
+from tests.support.faults.injection import Injector
+from tests.support.faults.killing import kill_during
+from tests.support.faults.scenarios import SCENARIOS, Trial
+from tests.support.soak import SEED, SOAK
+
+WRITING = [name for name, (_, scenario) in SCENARIOS.items() if not scenario.is_read_only]
+KILLS = 4 if SOAK else 2
+MAX_ATTEMPTS = 50
+MAX_DELAY = 0.002
+
+
+def calls_to_aim_at(trial):
+    """From the first that changes a file, but for the many small ones on streams."""
+    with Injector(trial.subject.folder).installed() as undisturbed:
+        trial.run()
+    calls = itertools.dropwhile(lambda call: call.action != "create", undisturbed.calls)
+    return sorted(call for call in calls if call.action not in ("read", "write"))
+
+
+@pytest.mark.parametrize("name", WRITING if SOAK else random.Random(SEED).sample(WRITING, 4))
+def test_a_kill_leaves_the_old_or_the_new_table_and_a_rerun_finishes(name, tmp_path, tally):
+    trial, rng = Trial(name, tmp_path), random.Random(f"{SEED} {name}")
+    calls, kills = calls_to_aim_at(trial), 0
+
+    for _ in range(MAX_ATTEMPTS):
+        trial.reset()
+        call = rng.choice(calls)
+        print(f"Seed {SEED}: killing after {call}.")
+        kills += kill_during(name, tmp_path, call, rng.uniform(0, MAX_DELAY))
+        trial.assert_old_or_new()
+        trial.assert_rerun_finishes()
+        if kills == KILLS:
+            break
+
+    assert kills == KILLS
+    tally("SIGKILLs of a working process", kills)

@@ -1,0 +1,178 @@
+"""Each operation on each kind of table, and what must hold however a run of it ends."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from tests.support.cleanup import backdate
+from tests.support.faults.subjects import (
+    Delta,
+    DeltaWithFeatures,
+    IcebergInCatalog,
+    IcebergInFolder,
+)
+
+
+def _nothing(subject):
+    pass
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """Only `run` meets faults. Delta versions before `oldest_version` are meant to be lost."""
+
+    run: Callable
+    prepare: tuple[Callable, ...] = ()
+    finish: Callable = _nothing
+    is_one_commit: bool = True
+    is_read_only: bool = False
+    oldest_version: int = 0
+
+
+def _call(method, *arguments, **options):
+    return lambda subject: getattr(subject.open(), method)(*arguments, **options)
+
+
+def _compact(**options):
+    return _call("compact", rewrite_all=True, **options)
+
+
+def _age(subject):
+    backdate(subject.folder)
+
+
+def _plan_id(subject):
+    plans = subject.folder.rglob("plan.json")
+    return max(plans, key=lambda file: file.stat().st_mtime_ns).parent.name
+
+
+def _rewrite_part(subject):
+    return subject.open().rewrite_part(_plan_id(subject), 0)
+
+
+def _commit_plan(subject):
+    return subject.open().commit_plan(_plan_id(subject))
+
+
+def _rewrite_and_commit(subject):
+    _rewrite_part(subject)
+    _commit_plan(subject)
+
+
+_CHANGES = [{"op": "add_column", "name": "country", "type": "string"}]
+_SMALL_FILES = {"min_input_files": 2, "delete_file_threshold": 1}
+_plan = _call("plan_compaction", max_parts=1, **_SMALL_FILES)
+_checkpoint = _call("create_checkpoint")
+
+_BOTH_FORMATS = {
+    "migrate": Scenario(_call("migrate_schema", _CHANGES, migration_id="country")),
+    "compact": Scenario(_call("compact", **_SMALL_FILES)),
+    "sort": Scenario(_call("compact", sort_order="id DESC", **_SMALL_FILES)),
+    "partial-progress": Scenario(
+        _call("compact", partial_progress=True, **_SMALL_FILES), is_one_commit=False
+    ),
+    "plan": Scenario(_plan, finish=_rewrite_and_commit),
+    "rewrite-part": Scenario(_rewrite_part, (_plan,), finish=_commit_plan),
+    "commit-plan": Scenario(_commit_plan, (_plan, _rewrite_part)),
+    "inspect": Scenario(lambda subject: subject.open().inspect().data_files, is_read_only=True),
+    "verify": Scenario(_call("verify", deep=True), is_read_only=True),
+}
+_ICEBERG = {
+    **_BOTH_FORMATS,
+    "evolve-spec": Scenario(_call("evolve_partition_spec", ["region", "bucket(4, id)"])),
+    "rewrite-manifests": Scenario(_call("rewrite_manifests")),
+    "expire-snapshots": Scenario(_call("expire_snapshots", older_than="0s"), (_compact(),)),
+    "remove-orphans": Scenario(_call("remove_orphan_files"), (_age,)),
+}
+_DELTA = {
+    **_BOTH_FORMATS,
+    "checkpoint": Scenario(_checkpoint),
+    "second-checkpoint": Scenario(_checkpoint, (_checkpoint, _compact())),
+    "vacuum": Scenario(
+        _call("vacuum", older_than="0s", unsafe_retention=True),
+        (_checkpoint, _compact(), _age),
+        oldest_version=3,
+    ),
+    "cleanup-log": Scenario(
+        _call("cleanup_log"), (_checkpoint, _compact(), _checkpoint, _age), oldest_version=3
+    ),
+}
+_MULTI_PART = Scenario(_call("create_checkpoint", kind="multi-part", parts=2))
+_IN_PARQUET = Scenario(_call("create_checkpoint", parts=2, v2_format="parquet"))
+_RECENT_LOG = Scenario(
+    _call("cleanup_log", older_than="0s", unsafe_retention=True),
+    _DELTA["cleanup-log"].prepare,
+    oldest_version=3,
+)
+_BY_TABLE = {
+    "iceberg-sql": (IcebergInCatalog, _ICEBERG),
+    "iceberg-folder": (IcebergInFolder, _ICEBERG),
+    "delta": (Delta, {**_DELTA, "multi-part-checkpoint": _MULTI_PART}),
+    "delta-v2": (
+        DeltaWithFeatures,
+        {**_DELTA, "parquet-checkpoint": _IN_PARQUET, "cleanup-log": _RECENT_LOG},
+    ),
+}
+SCENARIOS = {
+    f"{table}-{operation}": (kind, scenario)
+    for table, (kind, scenarios) in _BY_TABLE.items()
+    for operation, scenario in scenarios.items()
+}
+
+
+class Trial:
+    """A scenario's table, to be compared with how it starts and how an undisturbed run ends."""
+
+    def __init__(self, name, folder):
+        kind, self.scenario = SCENARIOS[name]
+        self.subject = kind(folder)
+        self.subject.create()
+        for step in self.scenario.prepare:
+            step(self.subject)
+        self._files, self._old = self.subject.files(), self._view()
+        self.result = self.run()
+        assert self.is_untouched() == self.scenario.is_read_only
+        self._new = self._view()
+        self._assert_same_values(self._new)
+        self.scenario.finish(self.subject)
+        self._final, self._survivors = self._view(), self._surviving_files()
+        self.reset()
+
+    def run(self):
+        return self.scenario.run(self.subject)
+
+    def reset(self):
+        self.subject.restore(self._files)
+
+    def is_untouched(self):
+        return self.subject.files() == self._files
+
+    def assert_old_or_new(self):
+        view = self._view()
+        self._assert_same_values(view)
+        assert self._survivors <= self._surviving_files()
+        if self.scenario.is_one_commit:
+            assert view.outline in (self._old.outline, self._new.outline)
+        return view
+
+    def assert_new(self):
+        assert self.assert_old_or_new().outline == self._new.outline
+
+    def assert_rerun_finishes(self):
+        self.run()
+        self.scenario.finish(self.subject)
+        view = self._view()
+        self._assert_same_values(view)
+        assert view.outline == self._final.outline
+        assert self._surviving_files() == self._survivors
+
+    def _view(self):
+        return self.subject.view(self.scenario.oldest_version)
+
+    def _assert_same_values(self, view):
+        old = self._old
+        assert view.rows == {id_: old.rows.get(id_, old.rows[old.head]) for id_ in view.rows}
+        assert view.rows[view.head] == old.rows[old.head] != []
+
+    def _surviving_files(self):
+        """Superseded metadata files are deleted if possible, and else left to orphan removal."""
+        return {path for path in self._files if path.exists() and ".metadata.json" not in path.name}

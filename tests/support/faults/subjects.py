@@ -1,0 +1,210 @@
+"""Small tables with a history, and all that another engine reads from them."""
+
+import copy
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import deltalake
+import pyarrow as pa
+from pyiceberg.catalog.sql import SqlCatalog
+from pyiceberg.manifest import clear_manifest_cache
+
+from tablewright import open_table
+from tablewright.core.iceberg.content_files import Content
+from tests.support import delta
+from tests.support.cleanup import plant, rows_at
+from tests.support.file_system_catalog import FileSystemCatalog
+from tests.support.iceberg import ORDERS, Lake, in_order, local_path, their_entries, their_rows
+
+_BATCHES = [
+    [(1, "eu", "a"), (2, "eu", None), (3, "us", "c"), (4, "us", "d")],
+    [(7, "eu", "e"), (5, "eu", "f"), (6, "us", "g")],
+]
+
+
+@dataclass(frozen=True)
+class View:
+    """`rows` go by snapshot or version, and `outline` is what else a commit can change."""
+
+    head: int
+    rows: dict
+    outline: dict
+
+
+@dataclass(frozen=True)
+class _Scan:
+    rows: list
+    live_files: int
+    sources: dict
+
+
+class Subject:
+    def __init__(self, folder):
+        self.folder = folder
+
+    def files(self):
+        paths = (Path(at, name) for at, _, names in os.walk(self.folder) for name in names)
+        return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in paths}
+
+    def restore(self, files):
+        present = self.files()
+        for path in present.keys() - files.keys():
+            path.unlink()
+        for path, (content, modified_ns) in files.items() - present.items():
+            path.write_bytes(content)
+            os.utime(path, ns=(modified_ns, modified_ns))
+
+
+class IcebergInCatalog(Subject):
+    """Two partitions, a tag, and both kinds of deletes."""
+
+    def __init__(self, folder):
+        super().__init__(folder)
+        self._scans = {}
+
+    def create(self):
+        metadata_cleanup = {
+            "write.metadata.delete-after-commit.enabled": "true",
+            "write.metadata.previous-versions-max": "1",
+            "commit.status-check.num-retries": "1",
+        }
+        lake = Lake(self.folder, partition_by=["region"], **metadata_cleanup)
+        lake.append(*_BATCHES[0])
+        tagged = lake.theirs.current_snapshot().snapshot_id
+        lake.theirs.manage_snapshots().create_tag(tagged, "audit").commit()
+        lake.append(*_BATCHES[1])
+        lake.commit(
+            lake.position_deletes((lake.files(Content.DATA)[0], 0)),
+            lake.equality_deletes({"id": [4]}, partition=("us",)),
+        )
+        plant(self.folder / "db/t/data/orphan.parquet")
+        plant(self.folder / "db/t/metadata/orphan.avro")
+        return lake
+
+    def open(self):
+        properties = {"type": "sql", "uri": self._uri}
+        return open_table("db.t", catalog="test", catalog_properties=properties)
+
+    def view(self, _oldest=0):
+        table = self._load()
+        metadata = table.metadata
+        scans = {each.snapshot_id: self._scan(table, each) for each in metadata.snapshots}
+        outline = {
+            "columns": table.schema().column_names,
+            "spec": str(table.spec()),
+            "properties": table.properties,
+            "refs": sorted(metadata.refs),
+            "snapshots": len(metadata.snapshots),
+            "files": scans[metadata.current_snapshot_id].live_files,
+        }
+        rows = {id_: scan.rows for id_, scan in scans.items()}
+        return View(metadata.current_snapshot_id, rows, outline)
+
+    def _scan(self, table, snapshot):
+        """A snapshot is scanned again unless each byte that its last scan read is the same."""
+        key = (snapshot.manifest_list, str(table.schema()))
+        known = self._scans.get(key)
+        if known and all(path.read_bytes() == data for path, data in known.sources.items()):
+            return known
+        clear_manifest_cache()
+        table = copy.copy(table)
+        at_snapshot = {"current_snapshot_id": snapshot.snapshot_id}
+        table.metadata = table.metadata.model_copy(update=at_snapshot)
+        entries = their_entries(table)
+        locations = [
+            snapshot.manifest_list,
+            *(manifest.manifest_path for manifest in snapshot.manifests(table.io)),
+            *(entry.data_file.file_path for entry in entries),
+        ]
+        sources = {path: path.read_bytes() for path in map(local_path, locations)}
+        self._scans[key] = _Scan(_values(their_rows(table)), len(entries), sources)
+        return self._scans[key]
+
+    @property
+    def _uri(self):
+        return f"sqlite:///{self.folder}/catalog.db"
+
+    def _load(self):
+        catalog = SqlCatalog("test", uri=self._uri, init_catalog_tables="false")
+        try:
+            return catalog.load_table("db.t")
+        finally:
+            catalog.close()
+
+
+class IcebergInFolder(IcebergInCatalog):
+    def create(self):
+        current = local_path(super().create().theirs.metadata_location)
+        document = {**json.loads(current.read_text()), "metadata-log": []}
+        for file in [*current.parent.glob("*.metadata.json"), self.folder / "catalog.db"]:
+            file.unlink()
+        current.with_name("v1.metadata.json").write_text(json.dumps(document))
+        current.with_name("version-hint.text").write_text("1")
+
+    def open(self):
+        return open_table(self.folder / "db/t")
+
+    def _load(self):
+        return FileSystemCatalog(f"file://{self.folder}", {}).load_table("db.t")
+
+
+class Delta(Subject):
+    """Two partitions, a tombstone, and a stream's transaction."""
+
+    def create(self):
+        for batch in _BATCHES:
+            rows = pa.table(list(zip(*batch, strict=True)), schema=ORDERS)
+            deltalake.write_deltalake(self.folder, rows, partition_by="region", mode="append")
+        progress = deltalake.CommitProperties(app_transactions=[deltalake.Transaction("app", 7)])
+        deltalake.DeltaTable(self.folder).delete("id = 4", commit_properties=progress)
+        plant(self.folder / "region=eu/orphan.parquet")
+
+    def open(self):
+        return open_table(self.folder)
+
+    def view(self, oldest=0):
+        table = deltalake.DeltaTable(self.folder)
+        head, hint = table.version(), self.folder / "_delta_log/_last_checkpoint"
+        outline = {
+            "version": head,
+            "columns": [field.name for field in table.schema().fields],
+            "properties": table.metadata().configuration,
+            "transaction": table.transaction_version("app"),
+            "files": len(table.file_uris()),
+            "checkpoint": hint.exists() and delta.last_checkpoint(self.folder)["version"],
+        }
+        rows = {at: _values(rows_at(self.folder, at)) for at in range(oldest, head + 1)}
+        return View(head, rows, outline)
+
+
+class DeltaWithFeatures(Delta):
+    """A deletion vector, in-commit timestamps and V2 checkpoints."""
+
+    def create(self):
+        root = self.folder
+        columns = map(delta.column, ORDERS.names, ("long", "string", "string"))
+        features = delta.protocol(["inCommitTimestamp"], ["deletionVectors", "v2Checkpoint"])
+        properties = {"delta.enableInCommitTimestamps": "true", "delta.checkpointPolicy": "v2"}
+        first, second = (
+            delta.add_rows(root, pa.table(list(zip(*batch, strict=True)), schema=ORDERS))
+            for batch in _BATCHES
+        )
+        self._commit(features, delta.metadata(*columns, properties=properties), first)
+        self._commit(second, {"txn": {"appId": "app", "version": 7}})
+        vector = delta.deletion_vector(root, 1)
+        self._commit(
+            delta.remove(first["add"]["path"]), {"add": {**first["add"], "deletionVector": vector}}
+        )
+        plant(root / "orphan.parquet")
+        plant(root / "_delta_log/_sidecars/orphan.parquet")
+
+    def _commit(self, *actions):
+        timestamp = delta.latest_version(self.folder) + 2
+        delta.commit(self.folder, {"commitInfo": {"inCommitTimestamp": timestamp}}, *actions)
+
+
+def _values(rows):
+    """Nulls are left out, so that a new column changes nothing."""
+    return in_order(sorted(delta.without_nulls(row).items()) for row in rows)
