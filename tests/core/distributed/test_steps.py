@@ -4,6 +4,7 @@ import json
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from decimal import Decimal
 
 import pyarrow as pa
@@ -11,6 +12,7 @@ import pytest
 
 from tablewright import RunControl, open_table
 from tablewright.core.distributed import steps
+from tablewright.core.iceberg.table import IcebergTable
 from tablewright.core.rewrite import engine
 from tablewright.core.rewrite.parquet.encoder import encode_row_group
 from tablewright.core.storage.files import Storage
@@ -189,6 +191,55 @@ def test_an_equality_delete_between_the_steps_still_applies(tmp_path):
 
     assert (result.data_sequence_number, result.file_sequence_number) == (7, 9)
     assert (result.removed_delete_files, case.rows()) == (1, [ROWS[2], *ROWS[4:]])
+
+
+@pytest.fixture
+def rolled_back(tmp_path):
+    """A table, a plan whose groups are all written, and a way to commit it and undo that."""
+    case = IcebergCase(tmp_path)
+    case.append(*ROWS[:3])
+    case.append(*ROWS[3:])
+    plan_id, before = planned(case, 0, 1, 2), case.lake.theirs.current_snapshot().snapshot_id
+
+    def commit_and_roll_back():
+        result = case.open().commit_plan(plan_id)
+        case.lake.theirs.manage_snapshots().rollback_to_snapshot(before).commit()
+        return result.snapshot_id
+
+    return case, plan_id, commit_and_roll_back
+
+
+def before_next(monkeypatch, owner, method, act):
+    original = getattr(owner, method)
+
+    def hooked(*arguments):
+        monkeypatch.setattr(owner, method, original)
+        act()
+        return original(*arguments)
+
+    monkeypatch.setattr(owner, method, hooked)
+
+
+def test_a_late_try_does_not_commit_files_that_an_expiry_is_deleting(rolled_back, monkeypatch):
+    case, plan_id, commit_and_roll_back = rolled_back
+    undone = commit_and_roll_back()
+
+    def try_again():
+        with suppress(CommitConflictError):
+            case.open().commit_plan(plan_id)
+
+    before_next(monkeypatch, Storage, "delete_many", try_again)
+    assert case.open().expire_snapshots(snapshot_ids=undone).files_by_kind["data"] == 3
+    assert case.rows() == ROWS
+
+
+def test_a_slow_try_does_not_repeat_a_commit_that_was_rolled_back(rolled_back, monkeypatch):
+    case, plan_id, commit_and_roll_back = rolled_back
+
+    before_next(monkeypatch, IcebergTable, "commit", commit_and_roll_back)
+    result = case.open().commit_plan(plan_id)
+
+    assert (result.commits, len(case.lake.entries()), case.rows()) == (1, 6, ROWS)
 
 
 def test_partition_values_and_bounds_travel_exactly(tmp_path):

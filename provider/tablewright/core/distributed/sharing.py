@@ -81,3 +81,10 @@ def marked_groups(marks: Mapping[str, Any], plan_id: str) -> frozenset[int]:
         return frozenset()
     ranges = (each.split("-") for each in marks[_GROUPS_KEY].split(","))
     return frozenset(index for ends in ranges for index in range(int(ends[0]), int(ends[-1]) + 1))
+
+
+def share_groups(ours: Mapping[str, str], theirs: Mapping[str, Any]) -> bool:
+    """Whether the marks of two commits name one group of one plan."""
+    plan_id = ours[_PLAN_KEY]
+    found = marked_groups(theirs, plan_id)
+    return bool(found and found & marked_groups(ours, plan_id))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from tablewright.core.control import RunControl
@@ -35,10 +35,16 @@ def commit_groups(
     outputs: Sequence[JobOutput],
     control: RunControl,
     marks: Mapping[str, str] | None = None,
+    check: Callable[[TableMetadata], None] = lambda _: None,
 ) -> Receipt:
-    """`marks` go into the snapshot's summary."""
+    """`marks` go into the snapshot's summary. `check` may refuse each attempt."""
     replacement = _Replacement(table, execution, outputs, control)
-    table.commit(lambda current: replacement.prepare(current, marks), control)
+
+    def prepare(current: TableMetadata) -> Commit:
+        check(current)
+        return replacement.prepare(current, marks)
+
+    table.commit(prepare, control)
     return replacement.receipts[-1]
 
 

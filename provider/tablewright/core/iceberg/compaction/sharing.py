@@ -7,13 +7,20 @@ planned snapshot's manifests, which never change.
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from tablewright.core.control import RunControl
 from tablewright.core.distributed.plan_files import PlannedGroup
-from tablewright.core.distributed.sharing import PLANS_FOLDER, Landing, SharedPlan, marked_groups
+from tablewright.core.distributed.sharing import (
+    PLANS_FOLDER,
+    Landing,
+    SharedPlan,
+    marked_groups,
+    share_groups,
+)
 from tablewright.core.errors import CommitConflictError
 from tablewright.core.iceberg.compact import planned_result
 from tablewright.core.iceberg.compaction import conflicts
@@ -125,7 +132,25 @@ class _Restored:
         return self.execution.outputs()
 
     def commit(self, outputs: Sequence[JobOutput], marks: Mapping[str, str]) -> None:
-        commit_groups(self.table, self.execution, outputs, self.control, marks)
+        check = functools.partial(_require_uncommitted, self.execution.plan.metadata, marks)
+        commit_groups(self.table, self.execution, outputs, self.control, marks, check)
+
+
+def _require_uncommitted(
+    planned: TableMetadata, marks: Mapping[str, str], current: TableMetadata
+) -> None:
+    """Another try's commit may have been rolled back, and an expiry be deleting its files."""
+    snapshots = current.snapshots.values()
+    if any(share_groups(marks, snapshot.summary) for snapshot in snapshots):
+        raise CommitConflictError("Another try has committed these groups already.")
+    # Each snapshot takes the next sequence number, so a gap shows that one has expired.
+    newer = {
+        s.sequence_number for s in snapshots if s.sequence_number > planned.last_sequence_number
+    }
+    if len(newer) < current.last_sequence_number - planned.last_sequence_number:
+        raise CommitConflictError(
+            "A snapshot newer than the plan has expired, and may have committed it; plan again."
+        )
 
 
 def _with_one_branch(metadata: TableMetadata, branch: str) -> dict[str, Any]:
