@@ -6,10 +6,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from urllib.parse import unquote
 
+import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from tablewright.core.delta.action_shapes import checked_action
 from tablewright.core.delta.actions import (
     ADD,
     FILE_ACTIONS,
@@ -28,6 +30,7 @@ from tablewright.core.delta.parsed_stats import stats_to_json
 from tablewright.core.delta.snapshot import Checkpoint, TableState
 from tablewright.core.errors import CorruptTableError, MissingFileError
 from tablewright.core.quantities import MIB
+from tablewright.core.rewrite.reading import naming_file
 from tablewright.core.schema.types import StructType
 from tablewright.core.storage.files import Storage
 from tablewright.core.storage.locations import file_name, join, parent
@@ -51,7 +54,7 @@ def open_checkpoint(
         actions = [action for file in files for action in _table_actions(storage, file)]
         state = TableState().after(actions)
         if not state.protocol or not state.metadata:
-            raise CorruptTableError("it lacks the protocol or the metadata")
+            raise CorruptTableError(f"{files[0].location} lacks the protocol or the metadata")
         stated = [
             action["checkpointMetadata"].get("version")
             for action in actions
@@ -60,7 +63,9 @@ def open_checkpoint(
         names = [action["sidecar"].get("path") or "" for action in actions if action.get("sidecar")]
         is_v2 = stated or names or instance.format is CheckpointFormat.V2
         if is_v2 and stated != [instance.version]:
-            raise CorruptTableError("it needs exactly one checkpointMetadata, of its own version")
+            raise CorruptTableError(
+                f"{files[0].location} needs exactly one checkpointMetadata, of its own version"
+            )
         # Sidecars always lie in the table's own folder, wherever the table lay when it was written.
         folder = join(parent(files[0].location), SIDECAR_FOLDER)
         locations = [join(folder, unquote(file_name(name))) for name in names]
@@ -99,8 +104,18 @@ def _reading(instance: CheckpointInstance) -> Iterator[None]:
 
 
 @contextmanager
+def _naming(file: StoredFile) -> Iterator[None]:
+    try:
+        with naming_file(file.location):
+            yield
+    except (msgspec.ValidationError, AttributeError) as error:
+        # The second is what a column of another type than its name promises gives.
+        raise CorruptTableError(f"{file.location} holds an invalid action: {error}.") from None
+
+
+@contextmanager
 def _open_parquet(storage: Storage, file: StoredFile) -> Iterator[pq.ParquetFile]:
-    with storage.open_input(file.location) as stream:
+    with storage.open_input(file.location) as stream, _naming(file):
         yield pq.ParquetFile(
             stream,
             buffer_size=MIB,
@@ -123,7 +138,7 @@ def _table_actions(storage: Storage, file: StoredFile) -> Iterator[Action]:
         for batch in parquet.iter_batches(_MAX_BATCH_ROWS, columns=names, use_threads=False):
             for name in names:
                 for action in batch[name].drop_null().to_pylist(maps_as_pydicts="lossy"):
-                    yield {name: without_nulls(action)}
+                    yield checked_action({name: without_nulls(action)})
 
 
 def _file_action_batches(parquet: pq.ParquetFile) -> Iterator[pa.RecordBatch]:
@@ -152,7 +167,7 @@ def _in_our_types(batch: pa.RecordBatch, columns: StructType) -> pa.RecordBatch:
         structs = batch[action.name]
         values = members(structs)
         if "path" not in values or values["path"].null_count != structs.null_count:
-            raise CorruptTableError(f"one {action.name} action has no path")
+            raise ValueError(f"one {action.name} action has no path")
         parsed, text = values.get("stats_parsed"), values.get("stats")
         if parsed is not None and text is None:
             values["stats"] = stats_to_json(parsed, columns)

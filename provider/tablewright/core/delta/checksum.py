@@ -18,7 +18,7 @@ def require_all_files(table: DeltaTable, version: int, found: int) -> None:
     location = join(table.log_folder, f"{version:020}.crc")
     try:
         stated = msgspec.json.decode(table.storage.read(location), type=_Checksum).num_files
-    except (MissingFileError, msgspec.DecodeError, UnicodeError):
+    except (MissingFileError, msgspec.DecodeError, UnicodeError, RecursionError):
         return
     if found < stated:
         raise CorruptTableError(

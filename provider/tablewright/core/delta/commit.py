@@ -29,6 +29,7 @@ from tablewright.core.errors import (
     CorruptTableError,
     StorageError,
 )
+from tablewright.core.json_text import parse_json
 
 MAX_ATTEMPTS = 20
 IN_COMMIT_TIMESTAMPS = "delta.enableInCommitTimestamps"
@@ -136,10 +137,10 @@ def _in_commit_timestamp(table: DeltaTable, snapshot: Snapshot) -> int:
     try:
         if table.storage.exists(location):
             with table.storage.open_input(location) as stream:
-                return int(json.loads(stream.readline())["commitInfo"]["inCommitTimestamp"])
-    except (ValueError, KeyError, TypeError):
+                return int(parse_json(stream.readline())["commitInfo"]["inCommitTimestamp"])
+    except (ValueError, KeyError, TypeError, OverflowError):
         raise CorruptTableError(
-            f"Commit {snapshot.version} lacks the inCommitTimestamp that the table requires."
+            f"The log file {location} lacks the inCommitTimestamp that the table requires."
         ) from None
     # Only the checkpoint is left, and that was written after the commit.
     files = snapshot.checkpoint.files if snapshot.checkpoint else ()

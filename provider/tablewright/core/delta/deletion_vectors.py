@@ -9,7 +9,7 @@ import uuid
 from tablewright.core.delta.actions import DeletionVector
 from tablewright.core.delta.paths import location_of
 from tablewright.core.errors import CorruptTableError, UnsupportedFeatureError
-from tablewright.core.rewrite.bitmaps import decode_positions, unframe
+from tablewright.core.rewrite.bitmaps import decode_positions, read_framed
 from tablewright.core.rewrite.buffers import Vector
 from tablewright.core.storage.files import Storage
 from tablewright.core.storage.locations import join
@@ -45,7 +45,7 @@ def deleted_positions(storage: Storage, table_location: str, vector: DeletionVec
     try:
         if location := vector_location(table_location, vector):
             size = vector.size_in_bytes + _FRAME_SIZE
-            data = unframe(storage.read(location, vector.offset or 0, size))
+            data = read_framed(storage, location, vector.offset or 0, size)
         else:
             data = _decode_z85(vector.path_or_inline_dv)[: vector.size_in_bytes]
         return decode_positions(data, vector.cardinality)

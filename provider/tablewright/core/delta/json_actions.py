@@ -12,8 +12,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.json
 
+from tablewright.core.delta.action_shapes import checked_action
 from tablewright.core.delta.actions import FILE_ACTIONS, TEXT_MAP, Action, members, struct_of
 from tablewright.core.errors import CorruptTableError
+from tablewright.core.json_text import check_json_nesting
 from tablewright.core.quantities import MIB
 from tablewright.core.rewrite.threads import map_ahead, thread_pool
 from tablewright.core.storage.files import Storage
@@ -57,8 +59,8 @@ class Block:
         actions: list[Action] = []
         for location, data in self.pieces:
             try:
-                actions += map(_ACTION_DECODER.decode, _other_lines(data))
-            except (msgspec.DecodeError, UnicodeError) as error:
+                actions += map(_table_action, _other_lines(data))
+            except (msgspec.DecodeError, ValueError) as error:
                 raise _damaged(location, error) from None
         return [line for line in actions if not (line.get("add") or line.get("remove"))]
 
@@ -66,7 +68,13 @@ class Block:
         """One row for each line. Both columns are null where it is another action."""
         try:
             return _file_actions(b"\n".join(data for _, data in self.pieces))
-        except (msgspec.DecodeError, ValueError, pa.ArrowTypeError, OverflowError) as error:
+        except (
+            msgspec.DecodeError,
+            ValueError,
+            pa.ArrowTypeError,
+            OverflowError,
+            RecursionError,
+        ) as error:
             if len(self.pieces) > 1:
                 for piece in self.pieces:
                     Block((piece,)).file_actions()
@@ -113,6 +121,11 @@ def _read_backwards(storage: Storage, file: StoredFile) -> Iterator[bytes]:
             line_end, _, data = data.partition(b"\n")
             line_end += b"\n"
         yield data
+
+
+def _table_action(line: bytes) -> Action:
+    check_json_nesting(line)
+    return checked_action(_ACTION_DECODER.decode(line))
 
 
 def _other_lines(data: bytes) -> list[bytes]:

@@ -10,6 +10,7 @@ from urllib.parse import quote
 
 from tablewright.core.delta.table import DeltaTable
 from tablewright.core.errors import MissingFileError
+from tablewright.core.json_text import parse_json
 from tablewright.core.storage.locations import join
 
 _NAME = "_last_checkpoint"
@@ -18,7 +19,7 @@ _NAME = "_last_checkpoint"
 def read_hint(table: DeltaTable) -> Mapping[str, Any] | None:
     """Nothing if the file is absent or torn."""
     try:
-        hint = json.loads(table.storage.read(join(table.log_folder, _NAME)))
+        hint = parse_json(table.storage.read(join(table.log_folder, _NAME)))
     except (MissingFileError, ValueError):
         return None
     return hint if isinstance(hint, dict) and isinstance(hint.get("version"), int) else None

@@ -46,7 +46,7 @@ def decode_stats(text: str | None) -> Mapping[str, Any] | None:
     """Fractions stay text, so that no decimal passes through a float."""
     try:
         stats = json.loads(text or "null", parse_float=str, parse_constant=str)
-    except ValueError:
+    except (ValueError, RecursionError):
         return None
     return stats if isinstance(stats, dict) else None
 

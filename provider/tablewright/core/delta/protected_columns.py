@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator, Mapping
 
 from tablewright.core.delta.properties import CHANGE_DATA_FEED, CONSTRAINT_PREFIX
@@ -11,6 +10,7 @@ from tablewright.core.delta.schema import column_metadata
 from tablewright.core.delta.snapshot import Snapshot
 from tablewright.core.delta.stats_columns import name_parts
 from tablewright.core.errors import RefusedError
+from tablewright.core.json_text import parse_json
 from tablewright.core.schema.names import column_name
 from tablewright.core.schema.types import FieldPath, Schema, is_nested
 
@@ -64,7 +64,7 @@ def _expressions(
             yield f"the generated column '{column_name(path)}'", expression
         if invariant := metadata.get("delta.invariants"):
             try:
-                expression = json.loads(invariant)["expression"]["expression"]
+                expression = parse_json(invariant)["expression"]["expression"]
             except (ValueError, KeyError, TypeError):
                 expression = str(invariant)
             yield f"the invariant of '{column_name(path)}'", expression

@@ -90,7 +90,7 @@ def _lines(storage: Storage, commit: StoredFile) -> Iterator[_Line]:
             for line in lines:
                 if line.strip() and not line.startswith(b'{"add":{'):
                     yield _DECODER.decode(line)
-        except (msgspec.DecodeError, UnicodeError) as error:
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
             raise CorruptTableError(
                 f"The log file {commit.location} is damaged: {error}."
             ) from None

@@ -10,6 +10,8 @@ from dataclasses import replace
 from typing import Any
 
 from tablewright.core.errors import CorruptTableError, InvalidArgumentError
+from tablewright.core.json_text import parse_json
+from tablewright.core.schema.stored_types import check_stored_types
 from tablewright.core.schema.types import (
     DecimalType,
     Field,
@@ -55,8 +57,9 @@ _DECIMAL = re.compile(r"decimal\(\s*(\d+)\s*,\s*(\d+)\s*\)")
 def parse_schema(text: str, *, mapped: bool) -> Schema:
     """With column mapping a field's id is the log's. Its metadata stays in `Field.extra`."""
     try:
-        root = _Parser(mapped, itertools.count(FIRST_SYNTHETIC_ID)).type(json.loads(text), "", {})
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        root = _Parser(mapped, itertools.count(FIRST_SYNTHETIC_ID)).type(parse_json(text), "", {})
+        check_stored_types(root)
+    except (ValueError, KeyError, TypeError, AttributeError, OverflowError) as error:
         raise CorruptTableError(f"The table's schema cannot be read: {error!r}.") from None
     if not isinstance(root, StructType):
         raise CorruptTableError("The table's schema is not a struct.")
@@ -102,6 +105,8 @@ class _Parser:
         doc = metadata.pop("comment") if isinstance(metadata.get("comment"), str) else None
         unknown = {key: given[key] for key in given if key not in ("name", "type", "nullable")}
         prefix = metadata.get(PHYSICAL_NAME, given["name"])
+        if not isinstance(prefix, str):
+            raise ValueError(f"{prefix!r} is not a column's name")
         return Field(
             self._id(metadata.get(COLUMN_ID)),
             given["name"],
@@ -139,7 +144,7 @@ def type_to_json(type_: Type) -> Any:
         case DecimalType():
             return f"decimal({type_.precision},{type_.scale})"
         case OpaqueType():
-            return json.loads(type_.spelling) if type_.spelling[0] == "{" else type_.spelling
+            return json.loads(type_.spelling) if type_.spelling[:1] == "{" else type_.spelling
         case Primitive() if type_ in _SPELLINGS:
             return _SPELLINGS[type_]
     raise InvalidArgumentError(f"Delta tables have no type {type_}; choose another.")

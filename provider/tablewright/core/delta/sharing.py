@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -21,6 +20,7 @@ from tablewright.core.delta.compaction_plan import (
 from tablewright.core.delta.table import DeltaTable
 from tablewright.core.distributed.plan_files import PlannedGroup
 from tablewright.core.distributed.sharing import PLANS_FOLDER, Landing, SharedPlan, marked_groups
+from tablewright.core.json_text import parse_json
 from tablewright.core.options.compact import CompactOptions
 from tablewright.core.rewrite.engine import JobOutput
 from tablewright.core.rewrite.threads import map_ahead, thread_pool
@@ -89,7 +89,7 @@ class DeltaSharing:
             self.storage.open_input(commit.location) as stream,
             suppress(ValueError, TypeError, KeyError),
         ):
-            return dict(json.loads(stream.readline())["commitInfo"])
+            return dict(parse_json(stream.readline())["commitInfo"])
         return {}
 
 

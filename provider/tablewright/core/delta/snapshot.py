@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -13,6 +12,7 @@ from tablewright.core.delta.checkpoint_instance import CheckpointInstance
 from tablewright.core.delta.protocol import Protocol
 from tablewright.core.delta.schema import parse_schema, with_physical_names
 from tablewright.core.errors import CorruptTableError, UnsupportedFeatureError
+from tablewright.core.json_text import parse_json
 from tablewright.core.options.base import table_property
 from tablewright.core.quantities import parse_flag
 from tablewright.core.schema.types import Field, Schema
@@ -34,18 +34,15 @@ class TableState:
     def after(self, actions: Iterable[Action]) -> TableState:
         protocol, metadata = self.protocol, self.metadata
         transactions, domains = dict(self.transactions), dict(self.domains)
-        try:
-            for action in actions:
-                protocol = action.get("protocol") or protocol
-                metadata = action.get("metaData") or metadata
-                if transaction := action.get("txn"):
-                    transactions[transaction["appId"]] = transaction
-                if domain := action.get("domainMetadata"):
-                    domains[domain["domain"]] = domain
-                    if domain.get("removed"):
-                        del domains[domain["domain"]]
-        except (KeyError, TypeError) as error:
-            raise CorruptTableError(f"The log holds an invalid action: {error!r}.") from None
+        for action in actions:
+            protocol = action.get("protocol") or protocol
+            metadata = action.get("metaData") or metadata
+            if transaction := action.get("txn"):
+                transactions[transaction["appId"]] = transaction
+            if domain := action.get("domainMetadata"):
+                domains[domain["domain"]] = domain
+                if domain.get("removed"):
+                    del domains[domain["domain"]]
         return TableState(protocol, metadata, transactions, domains)
 
 
@@ -145,7 +142,7 @@ class Snapshot:
                 ids[(names,) if isinstance(names, str) else tuple(names)]
                 for names in self.domain(CLUSTERING_DOMAIN).get("clusteringColumns") or ()
             )
-        except KeyError as error:
+        except (KeyError, TypeError) as error:
             raise CorruptTableError(f"Clustering column {error} is not in the schema.") from None
 
     def require_no_empty_commit(self) -> None:
@@ -153,13 +150,13 @@ class Snapshot:
         for commit in self.commits:
             if not commit.size:
                 raise CorruptTableError(
-                    f"The log file {commit.location} is empty, so the files that it added would "
-                    "look unused; restore it first."
+                    f"The log file {commit.location} is empty, so the files that it added or "
+                    "removed are unknown; restore it first."
                 )
 
     def domain(self, name: str) -> Mapping[str, Any]:
         """A system domain's configuration, empty if it is not set."""
         try:
-            return dict(json.loads(self.state.domains.get(name, {}).get("configuration") or "{}"))
+            return dict(parse_json(self.state.domains.get(name, {}).get("configuration") or "{}"))
         except (ValueError, TypeError):
             raise CorruptTableError(f"The metadata domain {name} is not a JSON object.") from None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -22,6 +22,8 @@ from tablewright.core.storage.store import StoredFile
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
+# Why each checkpoint that is passed over cannot be read.
+_Damaged = dict[CheckpointInstance, str]
 
 
 def is_delta_table(storage: Storage, location: str) -> bool:
@@ -54,11 +56,11 @@ class DeltaTable:
         return list_log(self.storage, self.log_folder)
 
     def snapshot(self, version: int | None = None) -> Snapshot:
-        return self._load(version, ())
+        return self._load(version, {})
 
     def read(self, work: Callable[[Snapshot], T], version: int | None = None) -> T:
         """Run `work`, which replays the log, again without any checkpoint that proves damaged."""
-        damaged: set[CheckpointInstance] = set()
+        damaged: _Damaged = {}
         while True:
             snapshot = self._load(version, damaged)
             try:
@@ -67,7 +69,7 @@ class DeltaTable:
                 if not snapshot.checkpoint or error.instance != snapshot.checkpoint.instance:
                     raise
                 log.warning("%s Reading the log without it.", error)
-                damaged.add(error.instance)
+                damaged[error.instance] = str(error)
 
     def refresh(self, snapshot: Snapshot) -> Snapshot:
         """The latest snapshot, from the newer commits alone if the log has only grown."""
@@ -83,7 +85,7 @@ class DeltaTable:
 
     def latest_checkpoint_version(self) -> int | None:
         """Of a checkpoint that has all its parts and sidecars, and opens."""
-        checkpoints = self._checkpoints(self.list_log(), CheckpointInstance.MAX_VALUE.version, ())
+        checkpoints = self._checkpoints(self.list_log(), CheckpointInstance.MAX_VALUE.version, {})
         return next((checkpoint.instance.version for checkpoint in checkpoints), None)
 
     def table_actions(self, commits: Sequence[StoredFile]) -> list[Action]:
@@ -91,16 +93,14 @@ class DeltaTable:
         blocks = [block.table_actions() for block in blocks_newest_first(self.storage, commits)]
         return [action for actions in reversed(blocks) for action in actions]
 
-    def _load(self, version: int | None, damaged: Collection[CheckpointInstance]) -> Snapshot:
+    def _load(self, version: int | None, damaged: _Damaged) -> Snapshot:
         try:
-            return self._load_from(self.list_log(), version, damaged)
+            return self._load_from(self.list_log(), version, dict(damaged))
         except LogGapError:
             # A listing made while others commit can show a version without the one before it.
-            return self._load_from(self.list_log(), version, damaged)
+            return self._load_from(self.list_log(), version, dict(damaged))
 
-    def _load_from(
-        self, listing: LogListing, version: int | None, damaged: Collection[CheckpointInstance]
-    ) -> Snapshot:
+    def _load_from(self, listing: LogListing, version: int | None, damaged: _Damaged) -> Snapshot:
         latest = listing.latest_version
         if latest is None:
             raise self._not_found()
@@ -110,13 +110,16 @@ class DeltaTable:
             raise InvalidArgumentError(f"There is no version {version}: the latest is {latest}.")
         checkpoint = next(self._checkpoints(listing, version, damaged), None)
         first = checkpoint.instance.version + 1 if checkpoint else 0
-        commits = listing.commits_between(first, version)
+        try:
+            commits = listing.commits_between(first, version)
+        except LogGapError as error:
+            raise LogGapError(" ".join((str(error), *damaged.values()))) from None
         state = checkpoint.state if checkpoint else TableState()
         state = state.after(self.table_actions(commits))
         return _checked(Snapshot(version, checkpoint, commits, state))
 
     def _checkpoints(
-        self, listing: LogListing, version: int, damaged: Collection[CheckpointInstance]
+        self, listing: LogListing, version: int, damaged: _Damaged
     ) -> Iterator[Checkpoint]:
         for instance, files in listing.checkpoints.items():
             if instance.version <= version and instance not in damaged:
@@ -124,6 +127,7 @@ class DeltaTable:
                     yield open_checkpoint(self.storage, instance, files)
                 except UnreadableCheckpointError as error:
                     log.warning("%s Reading the log without it.", error)
+                    damaged[instance] = str(error)
 
     def _not_found(self) -> TableNotFoundError:
         return TableNotFoundError(f"There is no Delta table here: {self.log_folder} has no commit.")

@@ -7,6 +7,7 @@ understand are written back unchanged.
 from __future__ import annotations
 
 import gzip
+import io
 import json
 import zlib
 from collections.abc import Iterator, Mapping
@@ -14,12 +15,16 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from tablewright.core.errors import CorruptTableError, UnsupportedFeatureError
+from tablewright.core.iceberg.metadata_shape import check_shape
 from tablewright.core.iceberg.specs import (
     FIRST_PARTITION_FIELD_ID,
     UNSORTED,
     PartitionSpec,
     SortOrder,
 )
+from tablewright.core.json_text import parse_json
+from tablewright.core.limits import MAX_INFLATED_METADATA_SIZE
+from tablewright.core.quantities import format_size
 from tablewright.core.schema.iceberg_json import schema_from_json
 from tablewright.core.schema.types import FieldPath, Schema
 from tablewright.core.storage.files import Storage
@@ -89,7 +94,7 @@ class TableMetadata:
             self._read(document)
         except KeyError as error:
             raise self._corrupt(f"it lacks the field {error}") from None
-        except (ValueError, TypeError, AttributeError, RecursionError) as error:
+        except (ValueError, TypeError, AttributeError, OverflowError, RecursionError) as error:
             raise self._corrupt(str(error)) from None
 
     def _read(self, document: Json) -> None:
@@ -101,6 +106,7 @@ class TableMetadata:
             )
         if self.format_version == 1:
             document = _with_later_fields(document)
+        check_shape(document)
         if self.format_version >= 3 and not any(
             "first-row-id" in snapshot for snapshot in document.get("snapshots") or ()
         ):
@@ -186,10 +192,20 @@ class TableMetadata:
 def read_metadata(storage: Storage, location: str) -> TableMetadata:
     data = storage.read(location)
     try:
-        document = json.loads(gzip.decompress(data) if data.startswith(_GZIP_MAGIC) else data)
-    except (ValueError, OSError, EOFError, zlib.error, RecursionError) as error:
+        document = parse_json(_inflated(data) if data.startswith(_GZIP_MAGIC) else data)
+    except (ValueError, OSError, EOFError, zlib.error) as error:
         raise CorruptTableError(f"The table metadata {location} is not JSON: {error}.") from None
     return TableMetadata(document, location)
+
+
+def _inflated(data: bytes) -> bytes:
+    """Measured first, so that what is too large is never held."""
+    with gzip.open(io.BytesIO(data)) as stream:
+        if stream.seek(MAX_INFLATED_METADATA_SIZE + 1) > MAX_INFLATED_METADATA_SIZE:
+            raise ValueError(
+                f"it inflates past the limit of {format_size(MAX_INFLATED_METADATA_SIZE)}"
+            )
+    return gzip.decompress(data)
 
 
 def _with_later_fields(document: Json) -> Json:

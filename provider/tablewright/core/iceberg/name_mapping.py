@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tablewright.core.errors import CorruptTableError
+from tablewright.core.json_text import parse_json
 from tablewright.core.rewrite.mapped_fields import MappedField
 
 NAME_MAPPING_PROPERTY = "schema.name-mapping.default"
@@ -16,7 +17,7 @@ def read_name_mapping(properties: Mapping[str, str]) -> tuple[MappedField, ...] 
     if NAME_MAPPING_PROPERTY not in properties:
         return None
     try:
-        return _from_json(json.loads(properties[NAME_MAPPING_PROPERTY]))
+        return _from_json(parse_json(properties[NAME_MAPPING_PROPERTY]))
     except (ValueError, TypeError, AttributeError) as error:
         raise CorruptTableError(
             f"The table property {NAME_MAPPING_PROPERTY} is not a name mapping: {error}."

@@ -18,7 +18,7 @@ from tablewright.core.iceberg.manifests.manifest_list import (
     DATA,
     DELETES,
     ManifestFile,
-    read_manifest_list,
+    read_whole_manifest_list,
 )
 from tablewright.core.iceberg.manifests.reader import live_files, read_manifests
 from tablewright.core.iceberg.manifests.spool import EntrySpool
@@ -103,7 +103,9 @@ def _plan(
 ) -> _Plan:
     branch = resolve_branch(metadata, options.branch)
     target_size = options.target_manifest_size or target_manifest_size(metadata)
-    manifests = [m for m in read_manifest_list(storage, metadata.head(branch)) if m.live_files != 0]
+    manifests = [
+        m for m in read_whole_manifest_list(storage, metadata.head(branch)) if m.live_files != 0
+    ]
     deletes = read_delete_index(storage, metadata, manifests)
     dangling = DanglingDeletes(deletes)
     if deletes.files:

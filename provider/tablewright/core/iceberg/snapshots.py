@@ -22,7 +22,7 @@ from tablewright.core.iceberg.manifests.entries import Status
 from tablewright.core.iceberg.manifests.manifest_list import (
     DATA,
     ManifestFile,
-    read_manifest_list,
+    read_whole_manifest_list,
     write_manifest_list,
 )
 from tablewright.core.iceberg.manifests.reader import read_manifests
@@ -71,7 +71,9 @@ class StagedSnapshot:
         self.sequence_number = (
             metadata.last_sequence_number + 1 if metadata.format_version > 1 else 0
         )
-        self.manifests = [m for m in read_manifest_list(storage, self._parent) if m.live_files != 0]
+        self.manifests = [
+            m for m in read_whole_manifest_list(storage, self._parent) if m.live_files != 0
+        ]
         self._writer = ManifestWriter(storage, metadata, target_manifest_size(metadata))
         self._adopted: list[ManifestFile] = []
         name = f"snap-{self.snapshot_id}-1-{uuid.uuid4()}.avro"

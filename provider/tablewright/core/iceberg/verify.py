@@ -6,11 +6,16 @@ from collections import Counter
 from collections.abc import Iterator
 
 from tablewright.core.control import RunControl
+from tablewright.core.errors import CorruptTableError
 from tablewright.core.health.findings import Findings
 from tablewright.core.iceberg import features
 from tablewright.core.iceberg.content_files import ContentFile
 from tablewright.core.iceberg.deletes.index import sequence_number
-from tablewright.core.iceberg.manifests.manifest_list import DATA, ManifestFile, read_manifest_list
+from tablewright.core.iceberg.manifests.manifest_list import (
+    ManifestFile,
+    check_listed_totals,
+    read_manifest_list,
+)
 from tablewright.core.iceberg.manifests.reader import live_files
 from tablewright.core.iceberg.metadata import Snapshot, TableMetadata
 from tablewright.core.iceberg.table import IcebergTable
@@ -111,15 +116,10 @@ class _Walk:
             self._out_of_order(f"{name} has {number}, which is not above its parent's")
 
     def _check_totals(self, snapshot: Snapshot, manifests: list[ManifestFile]) -> None:
-        """Only fewer files count: a manifest list that was cut between blocks has no other sign."""
-        counts = [manifest.live_files for manifest in manifests if manifest.content == DATA]
-        recorded = str(snapshot.summary.get("total-data-files"))
-        listed = sum(filter(None, counts))
-        if None not in counts and recorded.isdecimal() and listed < int(recorded):
-            self._findings.add(
-                "wrong_count",
-                f"Snapshot {snapshot.snapshot_id} lists {listed} data files, not {recorded}.",
-            )
+        try:
+            check_listed_totals(snapshot, manifests)
+        except CorruptTableError as error:
+            self._findings.add("wrong_count", str(error))
 
     def _check_numbers(self, manifest: ManifestFile, file: ContentFile) -> None:
         added_at, rows_from = file.file_sequence_number, sequence_number(file)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
 from collections.abc import Mapping
@@ -10,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
+from tablewright.core.json_text import parse_json
 from tablewright.core.options.base import Options, option
 from tablewright.core.quantities import parse_duration, parse_text
 
@@ -55,7 +55,7 @@ def _pairs(value: object) -> Mapping[object, object]:
         return value
     text = ",".join(value) if isinstance(value, list | tuple) else parse_text(value)
     if text.startswith("{"):
-        return dict(json.loads(text.replace("'", '"')))
+        return dict(parse_json(text.replace("'", '"')))
     pair = re.compile(r"([^=]+)=([^,]+)(?:,|$)")
     if pair.sub("", text):
         raise ValueError(text)

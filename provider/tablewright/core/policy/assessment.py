@@ -10,6 +10,7 @@ from typing import Any
 
 from tablewright.core.control import RunControl
 from tablewright.core.errors import MissingFileError
+from tablewright.core.json_text import parse_json
 from tablewright.core.options.expire_snapshots import ExpireSnapshotsOptions
 from tablewright.core.options.thresholds import Thresholds
 from tablewright.core.policy.steps import Step
@@ -93,7 +94,7 @@ class Assessor:
     def _search(self, step: Step, options: dict[str, Any]) -> DueOperation | None:
         """No metadata tells what a listing would find, so these steps go by the calendar."""
         try:
-            note = json.loads(self._operations.storage.read(self._note_location))
+            note = parse_json(self._operations.storage.read(self._note_location))
             since = datetime.now(UTC) - datetime.fromisoformat(note["searched_at"])
         except (MissingFileError, ValueError, KeyError, TypeError):
             return _due(step, "No policy has searched the folder for unused files yet.", 0)

@@ -7,10 +7,11 @@ import re
 from typing import Any
 
 import sqlglot
-from sqlglot import exp
+from sqlglot import TokenType, exp
 from sqlglot.errors import ParseError, SqlglotError
 
 from tablewright.core.errors import InvalidArgumentError
+from tablewright.core.limits import MAX_CALL_NESTING
 from tablewright.core.predicates.model import And, Comparison, Op, Or, Predicate
 from tablewright.core.schema.names import QUOTED, join_name, resolve_column
 from tablewright.core.schema.spellings import STRING_LITERAL
@@ -40,14 +41,16 @@ _NEGATED = {
     )
     for one, other in (pair, pair[::-1])
 }
+_BEFORE_A_GROUP = (TokenType.L_PAREN, TokenType.AND, TokenType.OR, TokenType.NOT)
 _LIKE_PREFIX = re.compile(r"((?:[^\\%_]|\\[\\%_])*)(%*)", re.DOTALL)
 
 
 def bind_condition(text: str, schema: Schema) -> Predicate:
     try:
-        conditions = sqlglot.Dialect.get_or_raise("spark").parse_into(
-            exp.Condition, _with_backslashes(text)
-        )
+        spark, sql = sqlglot.Dialect.get_or_raise("spark"), _with_backslashes(text)
+        tokens = spark.tokenize(sql)
+        _check_call_nesting(tokens)
+        conditions = spark.parser().parse_into(exp.Condition, tokens, sql)
         if len(conditions) != 1 or conditions[0] is None:
             raise InvalidArgumentError(f"where must be one condition, not {text!r}.")
         return _predicate(conditions[0], schema, negated=False)
@@ -59,6 +62,21 @@ def bind_condition(text: str, schema: Schema) -> Predicate:
         ) from None
     except RecursionError:
         raise InvalidArgumentError("where is nested too deeply.") from None
+
+
+def _check_call_nesting(tokens: list[Any]) -> None:
+    """Parentheses that only group conditions cost nothing, and are not counted."""
+    depths, previous = [0], TokenType.L_PAREN
+    for token in tokens:
+        if token.token_type is TokenType.L_PAREN:
+            depths.append(depths[-1] + (previous not in _BEFORE_A_GROUP))
+            if depths[-1] > MAX_CALL_NESTING:
+                raise InvalidArgumentError(
+                    f"where is nested too deeply: over {MAX_CALL_NESTING} calls in one another."
+                )
+        elif token.token_type is TokenType.R_PAREN and len(depths) > 1:
+            depths.pop()
+        previous = token.token_type
 
 
 def _with_backslashes(text: str) -> str:

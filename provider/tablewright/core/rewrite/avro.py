@@ -5,24 +5,21 @@ https://avro.apache.org/docs/current/specification/#object-container-files
 
 from __future__ import annotations
 
-import bz2
 import io
 import json
-import lzma
 import os
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
 import fastavro
 from fastavro.schema import SchemaParseException, UnknownType
 
 from tablewright.core.errors import CorruptTableError, TablewrightError, UnsupportedFeatureError
-from tablewright.core.quantities import GIB, KIB
-
-# Writers start a new block every 64 KiB or so; only one enormous record could come near this.
-MAX_BLOCK_SIZE = GIB
+from tablewright.core.limits import MAX_AVRO_BLOCK_SIZE, MAX_AVRO_HEADER_SIZE
+from tablewright.core.quantities import KIB
+from tablewright.core.rewrite.avro_limits import bounded_schema, decompress
 
 _MAGIC = b"Obj\x01"
 _SYNC_LENGTH = 16
@@ -37,8 +34,6 @@ _DAMAGE = (
     OverflowError,
     RecursionError,
     StopIteration,
-    zlib.error,
-    lzma.LZMAError,
     SchemaParseException,
     UnknownType,
 )
@@ -61,9 +56,9 @@ class AvroReader:
         self._stream = stream
         if stream.read(len(_MAGIC)) != _MAGIC:
             raise ValueError("it does not start as one")
-        header: Any = fastavro.schemaless_reader(stream, _HEADER)
+        header: Any = fastavro.schemaless_reader(cast(BinaryIO, _HeaderStream(stream)), _HEADER)
         self.metadata: Mapping[str, bytes] = header
-        self.schema = json.loads(header["avro.schema"])
+        self.schema = bounded_schema(header["avro.schema"])
         self._sync = self._read(_SYNC_LENGTH)
 
     def blocks(self) -> Iterator[tuple[int, bytes]]:
@@ -76,7 +71,10 @@ class AvroReader:
             data = self._read(length)
             if count < 0 or self._read(_SYNC_LENGTH) != self._sync:
                 raise ValueError("a block does not end where it says")
-            yield count, _decompress(codec, data)
+            block = decompress(codec, data)
+            if count > len(block):
+                raise ValueError("a block holds less than its records")
+            yield count, block
 
     def records(self, parsed_schema: Any) -> Iterator[Any]:
         for count, data in self.blocks():
@@ -85,54 +83,30 @@ class AvroReader:
             check_consumed(block.tell(), data)
 
     def _read(self, length: int) -> bytes:
-        if not 0 <= length <= MAX_BLOCK_SIZE or len(data := self._stream.read(length)) < length:
+        if not 0 <= length <= MAX_AVRO_BLOCK_SIZE:
+            raise ValueError(f"a block declares {length:,} bytes")
+        if len(data := self._stream.read(length)) < length:
             raise ValueError("it ends early")
         return data
+
+
+class _HeaderStream(io.RawIOBase):
+    """A file on disk allocates whatever length it is asked for."""
+
+    def __init__(self, stream: BinaryIO) -> None:
+        self._stream = stream
+        self._left = MAX_AVRO_HEADER_SIZE
+
+    def read(self, size: int = -1) -> bytes:
+        if not 0 <= size <= self._left:
+            raise ValueError(f"its header declares {size:,} bytes")
+        self._left -= size
+        return self._stream.read(size)
 
 
 def check_consumed(position: int, block: bytes) -> None:
     if position != len(block):
         raise ValueError("a block holds more than its records")
-
-
-def _decompress(codec: str, data: bytes) -> bytes:
-    match codec:
-        case "null":
-            return data
-        case "deflate":
-            inflater = zlib.decompressobj(-zlib.MAX_WBITS)
-            block = inflater.decompress(data, MAX_BLOCK_SIZE)
-            if not inflater.eof:
-                raise ValueError("a block is cut short, or is over 1 GiB")
-            return block
-        case "xz":
-            return lzma.LZMADecompressor().decompress(data, MAX_BLOCK_SIZE)
-        case "bzip2" | "snappy" | "zstandard":
-            try:
-                return _decompress_raising_os_error(codec, data)
-            except OSError as error:
-                raise ValueError(str(error)) from error
-    raise UnsupportedFeatureError(f"The Avro codec '{codec}' is not supported.")
-
-
-def _decompress_raising_os_error(codec: str, data: bytes) -> bytes:
-    import pyarrow as pa
-
-    if codec == "bzip2":
-        return bz2.BZ2Decompressor().decompress(data, MAX_BLOCK_SIZE)
-    if codec == "zstandard":
-        stream = pa.CompressedInputStream(pa.BufferReader(data), "zstd")
-        return bytes(stream.read())
-    # Snappy starts with the length as a varint, and Avro appends a checksum.
-    length = 0
-    for at, byte in enumerate(data[:5]):
-        length |= (byte & 127) << 7 * at
-        if byte < 128:
-            break
-    block = bytes(pa.decompress(data[:-4], min(length, MAX_BLOCK_SIZE), "snappy"))
-    if zlib.crc32(block) != int.from_bytes(data[-4:], "big"):
-        raise ValueError("a block fails its checksum")
-    return block
 
 
 class AvroWriter:

@@ -7,9 +7,18 @@ import zlib
 import numpy as np
 from pyroaring import BitMap64
 
+from tablewright.core.limits import MAX_DELETED_POSITIONS, MAX_DELETION_VECTOR_SIZE
 from tablewright.core.rewrite.buffers import Vector
+from tablewright.core.storage.files import Storage
 
 _MAGIC = bytes.fromhex("d1d33964")
+
+
+def read_framed(storage: Storage, location: str, offset: int, length: int) -> bytes:
+    """Raises `ValueError` if the vector is damaged, or cannot lie where it is said to."""
+    if not (0 <= offset < 2**62 and 0 < length <= MAX_DELETION_VECTOR_SIZE):
+        raise ValueError(f"it is said to have {length:,} bytes at {offset:,}")
+    return unframe(storage.read(location, offset, length))
 
 
 def unframe(blob: bytes) -> bytes:
@@ -31,6 +40,10 @@ def decode_positions(data: bytes, cardinality: int) -> Vector:
         raise ValueError("its bitmap is damaged") from None
     if len(bitmap) != cardinality:
         raise ValueError(f"it holds {len(bitmap)} positions, not the recorded {cardinality}")
+    if cardinality > MAX_DELETED_POSITIONS:
+        raise ValueError(f"it holds more than the limit of {MAX_DELETED_POSITIONS:,} positions")
+    if cardinality and bitmap.max() >= 2**63:
+        raise ValueError("it holds a position that no file has")
     return positions_of(bitmap)
 
 

@@ -11,19 +11,20 @@ from pathlib import Path
 from typing import Any
 
 from tablewright.core.errors import InvalidArgumentError, did_you_mean
-
-_MAX_BYTES = 16 * 2**20
+from tablewright.core.limits import MAX_DOCUMENT_SIZE
 
 
 def read_document(path: Path) -> Any:
     try:
         with path.expanduser().open("rb") as file:
-            data = file.read(_MAX_BYTES + 1)
+            data = file.read(MAX_DOCUMENT_SIZE + 1)
     except (OSError, ValueError, RuntimeError) as error:
         reason = getattr(error, "strerror", None) or error
         raise InvalidArgumentError(f"Cannot read the file {path}: {reason}.") from None
-    if len(data) > _MAX_BYTES:
-        raise InvalidArgumentError(f"The file {path} is larger than the limit of 16MB.")
+    if len(data) > MAX_DOCUMENT_SIZE:
+        raise InvalidArgumentError(
+            f"The file {path} is larger than the limit of {MAX_DOCUMENT_SIZE >> 20}MB."
+        )
     is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
         return parse_document(data.decode("utf-16" if is_utf16 else "utf-8"))

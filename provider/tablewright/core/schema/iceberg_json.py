@@ -9,6 +9,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from tablewright.core.schema.stored_types import check_stored_types
 from tablewright.core.schema.types import (
     DecimalType,
     Field,
@@ -37,16 +38,19 @@ def schema_from_json(document: Mapping[str, Any]) -> Schema:
         struct = type_from_json(document)
     except KeyError as error:
         raise ValueError(f"a type or field in the schema lacks {error}") from None
-    except (TypeError, AttributeError):
+    except (TypeError, AttributeError, OverflowError):
         raise ValueError("the schema is not in Iceberg's JSON form") from None
     if not isinstance(struct, StructType):
         raise ValueError(f"a schema must be a struct, not {struct}")
+    check_stored_types(struct)
     schema = Schema(
         struct.fields,
         document.get("schema-id", 0),
         tuple(document.get("identifier-field-ids") or ()),
         {key: value for key, value in document.items() if key not in _SCHEMA_KEYS},
     )
+    if not all(isinstance(id_, int) for id_ in (schema.schema_id, *schema.identifier_field_ids)):
+        raise ValueError("the schema's id and its identifier field ids must be whole numbers")
     if len(schema.paths) != sum(1 for _ in walk(struct)):
         raise ValueError("the schema uses a field id twice")
     return schema

@@ -17,7 +17,8 @@ from tablewright.core.schema.types import (
     dotted_name,
 )
 
-QUOTED = r"`(?:[^`]|``)+`"
+# Possessive, or a doubled backtick could also end one name and start the next, in every way.
+QUOTED = r"`(?:[^`]|``)++`"
 _PART = re.compile(rf"{QUOTED}|[^.`]+")
 _NAME = re.compile(rf"(?:{_PART.pattern})(?:\.(?:{_PART.pattern}))*")
 

@@ -6,7 +6,9 @@ import re
 from typing import Any, NoReturn
 
 from tablewright.core.errors import InvalidArgumentError, did_you_mean
+from tablewright.core.limits import MAX_FIXED_LENGTH, MAX_TYPE_NESTING
 from tablewright.core.schema.names import QUOTED, unquote
+from tablewright.core.schema.stored_types import MAX_PRECISION
 from tablewright.core.schema.types import (
     DecimalType,
     Field,
@@ -19,9 +21,6 @@ from tablewright.core.schema.types import (
     Type,
 )
 
-MAX_NESTING = 50
-_MAX_PRECISION = 38
-_MAX_LENGTH = 2**31 - 1
 _PRIMITIVES: dict[str, Type] = {
     **{primitive.value: primitive for primitive in Primitive},
     "void": Primitive.UNKNOWN,
@@ -40,7 +39,7 @@ _PRIMITIVES: dict[str, Type] = {
 _DECIMALS = ("decimal", "dec", "numeric")
 _GEOSPATIAL_DEFAULTS = {"geometry": ["OGC:CRS84"], "geography": ["OGC:CRS84", "spherical"]}
 _CLOSING = {"<": ">", "(": ")", "[": "]"}
-STRING_LITERAL = r"""'(?:[^'\\]|\\.|'')*'|"(?:[^"\\]|\\.|"")*\""""
+STRING_LITERAL = r"""'(?:[^'\\]|\\.|'')*+'|"(?:[^"\\]|\\.|"")*+\""""
 _TOKEN = re.compile(rf"--[^\n]*|{QUOTED}|{STRING_LITERAL}|[-+]?\d*\.\d\w*|-?\w+|\S", re.DOTALL)
 
 
@@ -67,17 +66,19 @@ def stored_primitive(type_: Type, format: str) -> Type:
 
 
 def decimal_type(precision: int, scale: int) -> DecimalType:
-    if not (1 <= precision <= _MAX_PRECISION and 0 <= scale <= precision):
+    if not (1 <= precision <= MAX_PRECISION and 0 <= scale <= precision):
         raise InvalidArgumentError(
-            f"decimal({precision}, {scale}) needs a precision from 1 to {_MAX_PRECISION}, "
+            f"decimal({precision}, {scale}) needs a precision from 1 to {MAX_PRECISION}, "
             "and a scale from 0 to the precision."
         )
     return DecimalType(precision, scale)
 
 
 def check_nesting(depth: int) -> None:
-    if depth > MAX_NESTING:
-        raise InvalidArgumentError(f"A type cannot be nested more than {MAX_NESTING} levels deep.")
+    if depth > MAX_TYPE_NESTING:
+        raise InvalidArgumentError(
+            f"A type cannot be nested more than {MAX_TYPE_NESTING} levels deep."
+        )
 
 
 class _Parser:
@@ -156,10 +157,12 @@ class _Parser:
         match word, [int(each) for each in parameters]:
             case (_, [] | [_] | [_, _] as numbers) if word in _DECIMALS:
                 return decimal_type(*numbers, *(10, 0)[len(numbers) :])
-            case ("fixed", [length]) if 0 < length <= _MAX_LENGTH:
+            case ("fixed", [length]) if 0 < length <= MAX_FIXED_LENGTH:
                 return FixedType(length)
             case ("fixed", _):
-                self._fail("fixed takes a length above zero, as in fixed[16]")
+                self._fail(
+                    f"fixed takes a length above zero, as in fixed[16], up to {MAX_FIXED_LENGTH}"
+                )
             # Spark drops the length on Iceberg, but enforces it on Delta.
             case ("varchar" | "char", [_]) if self._format == "iceberg":
                 return Primitive.STRING

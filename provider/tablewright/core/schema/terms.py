@@ -17,7 +17,7 @@ _TRANSFORMS = {
     "date_hour": "hour",
 }
 
-_DOUBLE_QUOTED = r'"(?:[^"]|"")+"'
+_DOUBLE_QUOTED = r'"(?:[^"]|"")++"'
 _WORD = rf"""(?:{QUOTED}|{_DOUBLE_QUOTED}|[^\s`"'.,()\[\]]+)"""
 _COLUMN = rf"{_WORD}(?:\.{_WORD})*"
 _ARGUMENTS = rf"""\((?P<arguments>(?:{QUOTED}|{_DOUBLE_QUOTED}|[^`"()])*)\)"""

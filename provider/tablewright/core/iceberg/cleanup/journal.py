@@ -6,18 +6,24 @@ A journal is only a proposal: whoever finds one checks each file against the tab
 from __future__ import annotations
 
 import gzip
-import json
 import uuid
 import zlib
+from functools import partial
+
+import msgspec
 
 from tablewright.core.cleanup.report import UnusedFile, json_line
 from tablewright.core.cleanup.sweep import Sweep
 from tablewright.core.errors import MissingFileError
 from tablewright.core.iceberg.metadata import TableMetadata
+from tablewright.core.json_text import parse_json
+from tablewright.core.limits import MAX_JOURNAL_LINE_SIZE
 from tablewright.core.storage.locations import OWN_FOLDER, file_name, join
 
 _VERSION = 1
 _PREFIX = "expiry-"
+_FILE_DECODER = msgspec.json.Decoder(UnusedFile)
+_DAMAGE = (EOFError, ValueError, msgspec.DecodeError, gzip.BadGzipFile, zlib.error)
 
 
 def write_journal(sweep: Sweep, metadata: TableMetadata) -> str:
@@ -38,12 +44,13 @@ def resume_journals(sweep: Sweep, metadata: TableMetadata) -> list[str]:
         is_journal = file_name(file.location).startswith(_PREFIX)
         if is_journal and sweep.territory.own(file.location):
             try:
-                with sweep.storage.open_input(file.location) as stream, gzip.open(stream) as lines:
-                    if json.loads(lines.readline()) != _header(metadata):
+                with sweep.storage.open_input(file.location) as stream, gzip.open(stream) as packed:
+                    lines = iter(partial(packed.readline, MAX_JOURNAL_LINE_SIZE), b"")
+                    if parse_json(next(lines, b"")) != _header(metadata):
                         continue
                     for line in lines:
-                        sweep.propose_named(UnusedFile(*json.loads(line)))
-            except (MissingFileError, EOFError, ValueError, gzip.BadGzipFile, zlib.error):
+                        sweep.propose_named(_FILE_DECODER.decode(line))
+            except (MissingFileError, *_DAMAGE):
                 # Its run has just finished, or never got as far as its commit.
                 pass
             resumed.append(file.location)

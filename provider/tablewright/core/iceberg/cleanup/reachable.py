@@ -10,9 +10,8 @@ from tablewright.core.errors import CorruptTableError, MissingFileError
 from tablewright.core.iceberg.cleanup.own_files import file_entries, metadata_files
 from tablewright.core.iceberg.content_files import Content
 from tablewright.core.iceberg.manifests.manifest_list import (
-    DATA,
-    DELETES,
     ManifestFile,
+    check_totals,
     read_manifest_list,
 )
 from tablewright.core.iceberg.manifests.reader import read_manifests
@@ -21,7 +20,6 @@ from tablewright.core.rewrite.threads import map_ahead, thread_pool
 from tablewright.core.storage.locations import join
 
 _FETCHED_AHEAD = 8
-_TOTALS = {DATA: "total-data-files", DELETES: "total-delete-files"}
 _KINDS = {
     Content.DATA: "data",
     Content.POSITION_DELETES: "position_deletes",
@@ -98,26 +96,10 @@ class Reachable:
             for location in (manifest.manifest_path, *paths):
                 self._sweep.keep(location)
             self._live_counts[manifest.manifest_path] = len(paths)
-        self._check_whole(snapshot, manifests)
+        check_totals(snapshot, [(m.content, self._live_counts[m.manifest_path]) for m in manifests])
         if snapshot.manifest_list:
             self._sweep.keep(snapshot.manifest_list)
         self._kept_snapshots.add(snapshot.snapshot_id)
-
-    def _check_whole(self, snapshot: Snapshot, manifests: list[ManifestFile]) -> None:
-        """Avro cannot tell a list that was cut between blocks, but the summary's totals can."""
-        for content, key in _TOTALS.items():
-            found = sum(
-                self._live_counts[manifest.manifest_path]
-                for manifest in manifests
-                if manifest.content == content
-            )
-            stated = str(snapshot.summary.get(key))
-            if stated.isdecimal() and found < int(stated):
-                raise CorruptTableError(
-                    f"Snapshot {snapshot.snapshot_id} states {key}={stated}, but its manifests "
-                    f"list {found}, so {snapshot.manifest_list or 'its list of manifests'} may be "
-                    "incomplete; restore that file, or expire the snapshot by its id."
-                )
 
     def _propose_snapshot(
         self, metadata: TableMetadata, snapshot: Snapshot, manifests: list[ManifestFile]

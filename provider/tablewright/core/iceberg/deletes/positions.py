@@ -92,9 +92,11 @@ class PositionDeletes:
     def _read_vector(self, file: ContentFile) -> Vector:
         if file.content_offset is None or file.content_size is None:
             raise CorruptTableError(f"A deletion vector in {file.path} has no offset or length.")
-        blob = self._storage.read(file.path, file.content_offset, file.content_size)
         try:
-            return bitmaps.decode_positions(bitmaps.unframe(blob), file.record_count)
+            data = bitmaps.read_framed(
+                self._storage, file.path, file.content_offset, file.content_size
+            )
+            return bitmaps.decode_positions(data, file.record_count)
         except ValueError as error:
             raise CorruptTableError(
                 f"The deletion vector at {file.content_offset} in {file.path} is invalid: {error}."

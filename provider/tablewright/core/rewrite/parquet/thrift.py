@@ -7,10 +7,9 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple, TypeAlias
 
-BOOL, _FALSE, I8, I16, I32, I64, DOUBLE, BINARY, LIST, SET, _MAP, STRUCT = range(1, 13)
+from tablewright.core.limits import MAX_THRIFT_NESTING
 
-# Parquet's own structures nest six deep.
-MAX_DEPTH = 32
+BOOL, _FALSE, I8, I16, I32, I64, DOUBLE, BINARY, LIST, SET, _MAP, STRUCT = range(1, 13)
 
 # Field id to wire type and value. Bytes, doubles and listed booleans stay as their raw bytes.
 Struct: TypeAlias = dict[int, tuple[int, Any]]
@@ -77,8 +76,8 @@ def _decode_value(data: Bytes, at: int, wire_type: int, depth: int) -> tuple[Any
         if at + length > len(data):
             raise IndexError
         return data[at : at + length], at + length
-    if depth >= MAX_DEPTH:
-        raise ValueError(f"a Thrift structure nests more than {MAX_DEPTH} deep")
+    if depth >= MAX_THRIFT_NESTING:
+        raise ValueError(f"a Thrift structure nests more than {MAX_THRIFT_NESTING} deep")
     if wire_type == STRUCT:
         return _decode_struct(data, at, depth + 1)
     if wire_type not in (LIST, SET):

@@ -1,0 +1,37 @@
+"""JSON from a table's files, refused if it is too deep for the code that walks or rewrites it."""
+
+from __future__ import annotations
+
+import itertools
+import json
+from typing import Any
+
+from tablewright.core.limits import MAX_JSON_NESTING
+
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
+_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
+
+
+def parse_json(text: str | bytes, **options: Any) -> Any:
+    """Like `json.loads`, but whatever is wrong with the text raises `ValueError`."""
+    check_json_nesting(text if isinstance(text, bytes) else str.encode(text, errors="replace"))
+    try:
+        return json.loads(text, **options)
+    except RecursionError:
+        raise _too_deep() from None
+
+
+def check_json_nesting(data: bytes) -> None:
+    """Counts the brackets outside strings, in a fraction of the time that parsing takes."""
+    if data.count(b"[") + data.count(b"{") <= MAX_JSON_NESTING:
+        return
+    if b"\\" in data:
+        data = data.replace(b"\\\\", b"").replace(b'\\"', b"")
+    structure = data.translate(None, _NOT_STRUCTURE).replace(b'""', b"")
+    steps = b"".join(structure.split(b'"')[::2]).translate(_STEPS)
+    if max(itertools.accumulate(memoryview(steps).cast("b")), default=0) > MAX_JSON_NESTING:
+        raise _too_deep()
+
+
+def _too_deep() -> ValueError:
+    return ValueError(f"it nests more than {MAX_JSON_NESTING} levels deep")

@@ -1,0 +1,119 @@
+"""Each kind of file is damaged in each way, and every operation runs on the result."""
+
+import functools
+import random
+
+import pyarrow as pa
+import pytest
+
+from tablewright import open_table
+from tablewright.errors import CorruptTableError
+from tests.support.damage import (
+    DAMAGES,
+    DELTA_OPERATIONS,
+    ICEBERG_OPERATIONS,
+    DeltaSpecimen,
+    IcebergSpecimen,
+    PuffinSpecimen,
+    without_last_record,
+)
+from tests.support.file_system_catalog import FileSystemCatalog
+from tests.support.soak import SEED, SOAK
+
+READING_ROWS = {"verify", "compact", "compact-in-parts"}
+READING_MANIFESTS = {*READING_ROWS, "rewrite-manifests", "expire-snapshots", "remove-orphans"}
+READING_THE_LOG = {*READING_ROWS, "migrate", "checkpoint", "vacuum"}
+
+# Each kind of file, and the operations that cannot do without it.
+NEEDED_BY = {
+    (IcebergSpecimen, "metadata"): set(ICEBERG_OPERATIONS),
+    (IcebergSpecimen, "manifest list"): {*READING_MANIFESTS, "inspect", "files", "partition"},
+    (IcebergSpecimen, "manifest"): {*READING_MANIFESTS, "inspect", "files"},
+    (IcebergSpecimen, "delete manifest"): {*READING_MANIFESTS, "inspect", "files"}
+    - {"rewrite-manifests"},
+    (IcebergSpecimen, "data"): READING_ROWS,
+    (IcebergSpecimen, "position deletes"): READING_ROWS,
+    (IcebergSpecimen, "equality deletes"): READING_ROWS,
+    (PuffinSpecimen, "puffin"): READING_ROWS,
+    (DeltaSpecimen, "commit"): READING_THE_LOG,
+    (DeltaSpecimen, "checkpoint"): set(DELTA_OPERATIONS),
+    (DeltaSpecimen, "hint"): set(),
+    (DeltaSpecimen, "data"): READING_ROWS,
+    (DeltaSpecimen, "deletion vector"): READING_ROWS,
+}
+
+
+@pytest.fixture(scope="module")
+def specimens(tmp_path_factory):
+    return functools.cache(lambda type_: type_(tmp_path_factory.mktemp("table")))
+
+
+def without_plans(contents):
+    """A shared compaction has stored its plan by the time that a worker meets the damage."""
+    return {file: data for file, data in contents.items() if file.name != "plan.json"}
+
+
+def check_outcome(table, kind, damage, operation, *, must_fail):
+    table.reset()
+    table.overwrite(kind, damage(table.original(kind)))
+    before = table.contents()
+
+    failure = table.failure_of(operation)
+
+    if failure is not None:
+        assert table.files[kind].name in failure, operation
+        assert without_plans(table.contents()) == before, operation
+        return
+    assert not must_fail, operation
+    if table.contents() != before:
+        if table.files[kind].exists() and kind != "hint":
+            table.overwrite(kind, table.original(kind))
+        assert table.rows() == table.first_rows, operation
+
+
+@pytest.mark.parametrize(("type_", "kind"), NEEDED_BY)
+def test_damage_is_named_and_nothing_changes(specimens, tally, type_, kind):
+    table, draw = specimens(type_), random.Random(f"{SEED} {kind}")
+    # Whoever reads a vector has its offset from a manifest, and never needs the Puffin footer.
+    damages = [name for name in DAMAGES if (kind, name) != ("puffin", "cut late")]
+    for operation in table.operations:
+        for name in damages if SOAK else [draw.choice(damages)]:
+            must_fail = operation in NEEDED_BY[type_, kind]
+            check_outcome(table, kind, DAMAGES[name], operation, must_fail=must_fail)
+            tally("operations on damaged tables")
+
+
+@pytest.mark.parametrize("kind", ["manifest list", "manifest", "delete manifest"])
+def test_avro_cut_between_blocks_is_never_built_on(specimens, tally, kind):
+    table = specimens(IcebergSpecimen)
+    for operation in sorted(READING_MANIFESTS & NEEDED_BY[IcebergSpecimen, kind]):
+        check_outcome(table, kind, without_last_record, operation, must_fail=True)
+        tally("operations on damaged tables")
+
+
+@pytest.fixture
+def by_location(tmp_path):
+    catalog = FileSystemCatalog(str(tmp_path), {})
+    table = catalog.create_table("db.t", pa.schema({"id": pa.int64()}))
+    for id_ in (1, 2):
+        table.append(pa.table({"id": [id_]}))
+    return catalog, tmp_path / "db/t"
+
+
+@pytest.mark.parametrize("hint", [b"", b"1", b"99", b"\xff\0"])
+def test_a_damaged_version_hint_misleads_no_commit_and_is_mended(by_location, hint):
+    catalog, root = by_location
+    (root / "metadata/version-hint.text").write_bytes(hint)
+
+    assert open_table(root).compact(rewrite_all=True).rewritten_data_files == 2
+
+    assert (root / "metadata/version-hint.text").read_text() == "4"
+    assert sorted(catalog.load_table("db.t").scan().to_arrow()["id"].to_pylist()) == [1, 2]
+
+
+@pytest.mark.parametrize("damage", DAMAGES)
+def test_an_older_version_never_stands_in_for_damaged_metadata(by_location, damage):
+    newest = by_location[1] / "metadata/v3.metadata.json"
+    newest.write_bytes(DAMAGES[damage](newest.read_bytes()))
+    with pytest.raises(CorruptTableError, match=r"v3\.metadata\.json"):
+        open_table(by_location[1])
