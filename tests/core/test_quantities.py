@@ -19,7 +19,15 @@ def test_durations(given):
     assert parse_duration(given) == timedelta(days=7)
 
 
-@pytest.mark.parametrize("given", [7, "7", "P1M", "P", "-1d", "7 fortnights", "", timedelta(-1)])
+@pytest.mark.parametrize("given", [timedelta(1), timedelta(hours=12), timedelta(9, 3723, 4)])
+def test_a_timedelta_may_arrive_as_a_template_renders_it(given):
+    assert parse_duration(str(given)) == given
+
+
+@pytest.mark.parametrize(
+    "given",
+    [7, "7", "1:30", str(timedelta(-1)), "P1M", "P", "-1d", "7 fortnights", "", timedelta(-1)],
+)
 def test_a_duration_without_one_meaning_is_refused(given):
     with pytest.raises(ValueError, match="with a unit"):
         parse_duration(given)

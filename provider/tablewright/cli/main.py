@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import io
 import json
 import logging
 import os
@@ -30,6 +31,9 @@ def main() -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # numpy's idle threads spin while it loads, and nothing here does linear algebra.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A name that the locale cannot show must not fail a command whose work is done.
+        sys.stdout.reconfigure(errors="backslashreplace")
     return run(sys.argv[1:])
 
 

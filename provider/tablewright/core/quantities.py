@@ -11,11 +11,15 @@ from collections.abc import Callable
 from datetime import timedelta
 from decimal import Decimal
 
+from tablewright.core.limits import MAX_QUANTITY_LENGTH
+
 KIB, MIB, GIB, TIB = 2**10, 2**20, 2**30, 2**40
 
 _BYTES_PER_UNIT = {"": 1, "k": KIB, "m": MIB, "g": GIB, "t": TIB}
 _SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*(?:([kmgt])i?)?(?:b|bytes?)?", re.ASCII)
 _DURATION_PART = re.compile(r"\s*(\d+(?:\.\d+)?)\s*([a-z]+)[\s,]*", re.ASCII)
+# How a template renders the end of a timedelta, as in `7 days, 0:00:00`.
+_CLOCK = re.compile(r"(?:^|(?<=, ))(\d\d?):([0-5]\d):([0-5]\d(?:\.\d{6})?)$", re.ASCII)
 _DURATION_UNITS = {
     spelling: length
     for spellings, length in (
@@ -41,13 +45,13 @@ def parse_flag(value: object) -> bool:
 
 
 def parse_count(value: object) -> int:
-    if re.fullmatch(r"\+?\d+", str(value).strip(), re.ASCII):
+    if re.fullmatch(r"\+?\d{1,19}", str(value).strip(), re.ASCII):
         return int(str(value))
     raise ValueError(f"must be a whole number, zero or more, not {value!r}")
 
 
 def parse_positive_count(value: object) -> int:
-    if re.fullmatch(r"\+?0*[1-9]\d*", str(value).strip(), re.ASCII):
+    if re.fullmatch(r"\+?0*[1-9]\d{0,18}", str(value).strip(), re.ASCII):
         return int(str(value))
     raise ValueError(f"must be a whole number above zero, not {value!r}")
 
@@ -84,7 +88,8 @@ def one_of(*choices: str) -> Callable[[object], str]:
 
 def parse_size(value: object) -> int:
     """Bytes. Units are powers of 1024, as in Spark, so `512MB` equals `512MiB`."""
-    if match := _SIZE.fullmatch(str(value).strip().lower()):
+    text = str(value).strip().lower()
+    if len(text) <= MAX_QUANTITY_LENGTH and (match := _SIZE.fullmatch(text)):
         return int(Decimal(match[1]) * _BYTES_PER_UNIT[match[2] or ""])
     raise ValueError(f"must be a size such as 512MB, or a number of bytes, not {value!r}")
 
@@ -106,9 +111,11 @@ def parse_duration(value: object) -> timedelta:
 
 
 def _duration_of(text: str) -> timedelta | None:
+    if len(text) > MAX_QUANTITY_LENGTH:
+        return None
     if text.startswith("p"):
         return _iso_duration(text.upper())
-    text = text.removeprefix("interval")
+    text = _CLOCK.sub(r" \1h \2m \3s", text.removeprefix("interval"))
     parts = _DURATION_PART.findall(text)
     if not parts or _DURATION_PART.sub("", text):
         return None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import logging
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ from functools import partial
 from typing import BinaryIO, Self, cast
 
 from tablewright.core.errors import (
+    CorruptTableError,
     InvalidArgumentError,
     MissingFileError,
     RefusedError,
@@ -21,7 +23,7 @@ from tablewright.core.errors import (
 from tablewright.core.storage.bucket import RequestError
 from tablewright.core.storage.clouds import CLOUDS, S3, Clients, cloud_of
 from tablewright.core.storage.download import Download
-from tablewright.core.storage.local import LocalStore
+from tablewright.core.storage.local import LocalStore, require_one_spelling
 from tablewright.core.storage.locations import file_name, join, split_location
 from tablewright.core.storage.object_store import ObjectStore
 from tablewright.core.storage.requests import Requests
@@ -31,6 +33,8 @@ from tablewright.core.storage.store import DELETE_BATCH_SIZE, Store, StoredFile
 log = logging.getLogger(__name__)
 
 _DELETE_THREADS = 8
+# Half characters, but for those by which Python holds the bytes of a name that is not UTF-8.
+_NOT_IN_NAMES = re.compile(r"[\0\ud800-\udc7f\udd00-\udfff]")
 
 
 class AccessDeniedError(StorageError):
@@ -80,6 +84,8 @@ class Storage:
 
     def resolve(self, location: str) -> tuple[Store, str]:
         """The store that holds a location, and the path in it."""
+        if not location.isprintable() and _NOT_IN_NAMES.search(location):
+            raise CorruptTableError(f"No file can have the location {location!r}.")
         scheme, authority, path = split_location(location)
         if scheme in self._stores:
             return self._stores[scheme], authority + path
@@ -94,6 +100,7 @@ class Storage:
             raise UnsupportedFeatureError(
                 f"{location} names the host '{authority}'; write a local path as file:///path."
             )
+        require_one_spelling(path)
         return self._local, path if path.startswith("/") else os.path.join(os.getcwd(), path)
 
     def check_committable(self, folder: str) -> None:

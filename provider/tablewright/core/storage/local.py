@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -10,6 +11,7 @@ from typing import BinaryIO
 
 from fsspec.implementations.local import LocalFileSystem
 
+from tablewright.core.errors import RefusedError
 from tablewright.core.storage.store import StoredFile, delete_each
 
 
@@ -61,6 +63,7 @@ class LocalStore:
                 continue
             with entries:
                 for entry in entries:
+                    require_one_spelling(entry.path)
                     # A linked folder may lead out of the table, so it is never entered.
                     if entry.is_dir(follow_symlinks=False):
                         if recursive:
@@ -77,6 +80,15 @@ class LocalStore:
 
     def delete_batch(self, paths: Sequence[str]) -> dict[str, OSError]:
         return delete_each(self.delete, paths)
+
+
+def require_one_spelling(path: str) -> None:
+    """In another encoding, a live file's name in a listing would differ from that in metadata."""
+    if not path.isascii() and (encoding := sys.getfilesystemencoding()) != "utf-8":
+        raise RefusedError(
+            f"{path!a} is not ASCII, and this host's locale spells file names in {encoding}, "
+            "where tables use UTF-8; set PYTHONUTF8=1, or a UTF-8 locale."
+        )
 
 
 def _drop_hadoop_checksum(path: str) -> None:
