@@ -2,8 +2,12 @@
 
 import pytest
 
-from tablewright.core.errors import CommitConflictError, CommitUnknownError
+from tablewright.core.control import RunControl
+from tablewright.core.errors import CommitConflictError, CommitUnknownError, TablewrightError
+from tablewright.core.iceberg.rewrite_manifests import rewrite_manifests
 from tablewright.core.iceberg.updates import LostRaceError
+from tablewright.core.options.rewrite_manifests import RewriteManifestsOptions
+from tests.support.cleanup import expire
 from tests.support.iceberg import ORDERS, Lake
 
 ROWS = [(1, "eu", "a"), (2, "eu", "b")]
@@ -35,6 +39,36 @@ def test_a_commit_that_landed_is_recognised_whatever_the_reply(lake, error):
 
     assert lake.compact(rewrite_all=True).commits == 1
     assert (len(lake.theirs.snapshots()), len(lake.files()), lake.rows()) == (3, 1, ROWS)
+
+
+@pytest.mark.parametrize("expirer", ["PyIceberg", "Tablewright"])
+@pytest.mark.parametrize("operation", ["compact", "rewrite-manifests"])
+def test_a_refused_repeat_of_a_commit_that_has_expired_since_keeps_its_files(
+    lake, operation, expirer
+):
+    def land_expire_and_refuse(commit):
+        del lake.ours.catalog.commit
+        ours = commit().head().snapshot_id
+        lake.append((3, "eu", "c"))
+        if expirer == "PyIceberg":
+            lake.theirs.maintenance.expire_snapshots().by_id(ours).commit()
+        else:
+            expire(lake.open(), snapshot_ids=[ours])
+        raise LostRaceError("409")
+
+    around_commits(lake, land_expire_and_refuse)
+    run = {
+        "compact": lambda: lake.compact(rewrite_all=True),
+        "rewrite-manifests": lambda: rewrite_manifests(
+            lake.ours, RewriteManifestsOptions(), RunControl()
+        ),
+    }[operation]
+
+    with pytest.raises(TablewrightError) as raised:
+        run()
+
+    assert lake.rows() == [*ROWS, (3, "eu", "c")]
+    assert raised.type is CommitUnknownError
 
 
 def test_an_unknown_commit_keeps_its_files_and_may_still_land(lake):

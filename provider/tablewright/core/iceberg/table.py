@@ -21,6 +21,7 @@ from tablewright.core.iceberg.updates import (
     LostRaceError,
     assert_unchanged,
     has_landed,
+    may_have_expired,
 )
 from tablewright.core.options.base import table_property
 from tablewright.core.quantities import parse_count
@@ -102,7 +103,14 @@ class IcebergTable:
             )
         except LostRaceError:
             # The winner may be our own request, sent twice by a proxy or an SDK.
-            return has_landed(commit, self.refresh())
+            if has_landed(commit, self.refresh()):
+                return True
+            if may_have_expired(commit, base, self.metadata):
+                raise CommitUnknownError(
+                    "The commit was refused, but may have landed before and expired since, "
+                    "so its files were kept; run again."
+                ) from None
+            return False
         except CommitUnknownError as error:
             if not self._lands(commit):
                 raise CommitUnknownError(

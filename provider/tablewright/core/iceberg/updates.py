@@ -175,6 +175,21 @@ def has_landed(commit: Commit, metadata: TableMetadata) -> bool:
     return all(getattr(again, view) == getattr(metadata, view) for view in views)
 
 
+def may_have_expired(commit: Commit, base: TableMetadata, current: TableMetadata) -> bool:
+    """Whether the commit's snapshot may have landed, got a child and expired, all since `base`.
+
+    The child would hold its files. Some writers clear a parent that they expire.
+    """
+    has_parent = any(
+        "parent-snapshot-id" in update["snapshot"]
+        for update in commit.updates
+        if update["action"] == "add-snapshot"
+    )
+    known = base.snapshots.keys() | current.snapshots.keys()
+    newer = current.snapshots.keys() - base.snapshots.keys()
+    return has_parent and any(current.snapshots[id_].parent_id not in known for id_ in newer)
+
+
 def _holds(metadata: TableMetadata, requirement: Json) -> bool:
     if requirement["type"] == "assert-ref-snapshot-id":
         return assert_ref(metadata, requirement["ref"]) == requirement
