@@ -134,8 +134,14 @@ class Storage:
         else:
             with _translated("read", location):
                 stream = store.filesystem.open(path, "rb")
-        with stream:
-            yield stream
+        try:
+            with stream:
+                yield stream
+        except OSError as error:
+            # Decoders report damage as an OSError too, but without the system's error number.
+            if not error.errno:
+                raise
+            raise StorageError(f"Cannot read {location}: {error.strerror}.") from error
 
     def size(self, location: str) -> int:
         store, path = self.resolve(location)
