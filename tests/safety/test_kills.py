@@ -5,7 +5,6 @@ import random
 
 import pytest
 
-from tests.support.faults.injection import Injector
 from tests.support.faults.killing import kill_during
 from tests.support.faults.scenarios import SCENARIOS, Trial
 from tests.support.soak import SEED, SOAK
@@ -18,9 +17,7 @@ MAX_DELAY = 0.002
 
 def calls_to_aim_at(trial):
     """From the first that changes a file, but for the many small ones on streams."""
-    with Injector(trial.subject.folder).installed() as undisturbed:
-        trial.run()
-    calls = itertools.dropwhile(lambda call: call.action != "create", undisturbed.calls)
+    calls = itertools.dropwhile(lambda call: call.action != "create", trial.calls)
     return sorted(call for call in calls if call.action not in ("read", "write"))
 
 

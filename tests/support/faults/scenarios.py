@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from tests.support.cleanup import backdate
+from tests.support.faults.injection import Injector
 from tests.support.faults.subjects import (
     Delta,
     DeltaWithFeatures,
@@ -129,7 +130,9 @@ class Trial:
         for step in self.scenario.prepare:
             step(self.subject)
         self._files, self._old = self.subject.files(), self._view()
-        self.result = self.run()
+        with Injector(folder).installed() as undisturbed:
+            self.result = self.run()
+        self.calls = undisturbed.calls
         assert self.is_untouched() == self.scenario.is_read_only
         self._new = self._view()
         self._assert_same_values(self._new)

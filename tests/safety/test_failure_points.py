@@ -1,0 +1,111 @@
+"""Each call to storage or to the catalog fails in turn, in each way that it can."""
+
+import random
+from collections import Counter
+from threading import main_thread
+
+import pytest
+from airflow.sdk.exceptions import AirflowTaskTimeout
+
+from tablewright.errors import TablewrightError
+from tests.support.faults.injection import Fault, Injector, Moment
+from tests.support.faults.scenarios import SCENARIOS, Trial
+from tests.support.soak import SEED, SOAK
+
+INTERRUPTIONS = (AirflowTaskTimeout, MemoryError, KeyboardInterrupt, SystemExit)
+COMMITTING = ("publish", "sql commit")
+SAMPLED_SCENARIOS = 14
+SAMPLED_FAULTS = 8
+
+
+def faults_of(calls, rng):
+    lasts = Counter(call[:2] for call in calls)
+    for call, moments in sorted(calls.items()):
+        # A stream's many small reads and writes stand for a few calls behind its buffer.
+        is_spaced_out = call.occurrence.bit_count() == 1 or call.occurrence == lasts[call[:2]]
+        if call.action in ("read", "write") and not is_spaced_out:
+            continue
+        for moment in moments:
+            yield Fault(call, moment)
+            outage = Fault(call, moment, lasting=True)
+            interruptions = [Fault(call, moment, error) for error in INTERRUPTIONS]
+            if call.action in COMMITTING and moment is Moment.AFTER:
+                yield from (outage, *interruptions)
+            elif moment in (Moment.BEFORE, Moment.AFTER):
+                yield rng.choice([outage, *interruptions])
+
+
+def run_with(fault, trial):
+    """Whether the run claimed success. If not, it must have said what happened."""
+    injector = Injector(trial.subject.folder, fault)
+    with injector.installed():
+        try:
+            result = trial.run()
+        except (TablewrightError, *INTERRUPTIONS) as error:
+            raised = error
+        else:
+            raised = None
+    # A file that a worker thread reads ahead may turn out not to be needed.
+    is_read_ahead = fault.call.action == "cat_file"
+    assert injector.struck_thread or is_read_ahead
+    if fault.error is not OSError and (raised or injector.struck_thread is main_thread()):
+        assert isinstance(raised, fault.error), f"The interruption became {raised!r}."
+    elif raised:
+        assert raised.retryable, f"Airflow would not retry after {raised!r}."
+    elif trial.scenario.is_read_only:
+        assert result == trial.result
+    return raised is None
+
+
+def withstand(fault, trial):
+    trial.reset()
+    try:
+        if run_with(fault, trial) and not trial.scenario.is_read_only:
+            trial.assert_new()
+        elif trial.is_untouched():
+            # These very bytes were read and run on when the trial was set up.
+            return
+        else:
+            trial.assert_old_or_new()
+        trial.assert_rerun_finishes()
+    except Exception as error:
+        error.add_note(f"Seed {SEED}: {fault}.")
+        raise
+
+
+@pytest.mark.parametrize(
+    "name", SCENARIOS if SOAK else random.Random(SEED).sample(sorted(SCENARIOS), SAMPLED_SCENARIOS)
+)
+def test_a_failure_leaves_the_old_or_the_new_table_and_a_rerun_finishes(name, tmp_path, tally):
+    trial, rng = Trial(name, tmp_path), random.Random(f"{SEED} {name}")
+    faults = [*faults_of(trial.calls, rng)]
+    if not SOAK:
+        faults = rng.sample(faults, SAMPLED_FAULTS)
+
+    for fault in faults:
+        withstand(fault, trial)
+
+    tally("failure points", len({fault.call for fault in faults}))
+    tally("injected faults", len(faults))
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "iceberg-sql-compact",
+        "iceberg-sql-commit-plan",
+        "iceberg-sql-rewrite-manifests",
+        "iceberg-sql-expire-snapshots",
+        "iceberg-folder-compact",
+        "delta-compact",
+        "delta-commit-plan",
+    ],
+)
+def test_a_commit_of_unknown_outcome_keeps_all_that_either_outcome_needs(name, tmp_path):
+    trial = Trial(name, tmp_path)
+    commit = next(call for call in trial.calls if call.action in COMMITTING)
+
+    withstand(Fault(commit, Moment.BEFORE, lasting=True), trial)
+    withstand(Fault(commit, Moment.AFTER, lasting=True), trial)
+    withstand(Fault(commit, Moment.AFTER, AirflowTaskTimeout), trial)
+    withstand(Fault(commit, Moment.LATE), trial)
