@@ -246,3 +246,19 @@ def test_statistics_that_name_no_file_stop_the_run(lake):
     edit_metadata(lake, lambda document: document.update(statistics=[{"snapshot-id": 1}]))
     with pytest.raises(CorruptTableError, match="lacks its statistics-path"):
         remove_orphans(lake.ours)
+
+
+@pytest.mark.parametrize("when", ["before the run", "during the listing"])
+def test_a_table_that_disables_garbage_collection_keeps_its_orphans(lake, root, when):
+    def disable():
+        lake.theirs.transaction().set_properties({"gc.enabled": "false"}).commit_transaction()
+
+    orphan = plant(root / "data/orphan.parquet")
+    if when == "before the run":
+        disable()
+    else:
+        lake.ours.storage = AfterListing(disable)
+
+    with pytest.raises(RefusedError, match=r"gc\.enabled=false"):
+        remove_orphans(lake.ours)
+    assert orphan.exists()

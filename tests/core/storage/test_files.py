@@ -1,3 +1,5 @@
+import os
+import stat
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -62,3 +64,22 @@ def test_failures_name_the_file(storage, tmp_path):
         storage.read(f"{tmp_path}/absent")
     with pytest.raises(UnsupportedFeatureError, match="hdfs"):
         storage.read("hdfs:///warehouse/t")
+
+
+@pytest.mark.parametrize("write", [Storage.write, Storage.create_if_absent, Storage.replace])
+def test_a_written_file_and_its_new_folders_would_survive_a_power_cut(
+    storage, tmp_path, monkeypatch, write
+):
+    file, synced = tmp_path / "folder/file", {}
+
+    def fsync(descriptor):
+        status = os.fstat(descriptor)
+        is_folder = stat.S_ISDIR(status.st_mode)
+        synced[status.st_ino] = os.listdir(descriptor) if is_folder else status.st_size
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    write(storage, str(file), b"abc")
+
+    assert synced[file.stat().st_ino] == 3
+    assert "file" in synced[file.parent.stat().st_ino]
+    assert "folder" in synced[tmp_path.stat().st_ino]

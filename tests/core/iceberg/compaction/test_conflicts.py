@@ -3,10 +3,11 @@ from pyiceberg.transforms import BucketTransform
 from pyiceberg.types import StringType
 
 from tablewright.core.control import RunControl
-from tablewright.core.errors import CancelledError, CommitConflictError
+from tablewright.core.errors import CancelledError, CommitConflictError, CommitUnknownError
 from tablewright.core.iceberg.content_files import Content
 from tablewright.core.iceberg.rewrite_manifests import rewrite_manifests
 from tablewright.core.options.rewrite_manifests import RewriteManifestsOptions
+from tests.support.cleanup import edit_metadata
 from tests.support.iceberg import Lake, compact_table, local_path
 
 ROWS = [(1, "eu", "a"), (2, "eu", "b"), (3, "us", "c"), (4, "us", "d")]
@@ -64,6 +65,35 @@ def test_a_position_delete_on_another_file_does_not(lake):
 def test_the_removal_of_an_input_conflicts(lake):
     assert_conflict(lake, lambda: lake.theirs.delete("id = 1"), "removed .*parquet")
     assert lake.rows() == ROWS[1:]
+
+
+def test_an_input_that_was_added_again_past_an_equality_delete_conflicts(lake):
+    target = lake.files()[0]
+    lake.commit(lake.equality_deletes({"id": [1]}, spec_id=0))
+
+    def add_again():
+        lake.commit(remove=[target])
+        lake.commit(target)
+
+    assert_conflict(lake, add_again, "added it again")
+    assert lake.rows() == ROWS
+
+
+def test_inputs_that_gain_row_ids_meanwhile_conflict(lake):
+    edit_metadata(lake, lambda it: it.update({"format-version": 3, "next-row-id": 0}))
+    assert_conflict(lake, lambda: lake.commit(operation="append"), "new row ids")
+
+
+def test_outputs_that_turn_out_to_be_in_the_table_are_kept(lake):
+    before, inputs = lake.stored_files(), [f for f in lake.files() if f.partition == ("eu",)]
+
+    def commit_our_output():
+        (output,) = lake.stored_files() - before
+        lake.commit(lake.describe(output, 2, partition=("eu",)), remove=inputs)
+
+    with pytest.raises(CommitUnknownError, match="turns out to have landed"):
+        lake.compact_while(commit_our_output, rewrite_all=True, where="region = 'eu'")
+    assert lake.rows() == ROWS
 
 
 def test_another_compaction_of_the_same_files_conflicts_and_duplicates_nothing(lake):
