@@ -1,0 +1,348 @@
+"""Our operations, stopped at any storage call, against each other and another engine's writes.
+
+Every snapshot or version is compared with a model when it appears, after each cleanup, and at the
+end. An operation may fail only if it was overtaken, and only with an error that invites a retry.
+"""
+
+import itertools
+import shutil
+import sys
+import tempfile
+import time
+from collections import Counter
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, Phase, seed, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
+
+from tablewright.core.storage.files import Storage
+from tablewright.errors import InvalidArgumentError, TablewrightError
+from tablewright.results import CompactResult
+from tests.safety.races.delta_world import DeltaWorld
+from tests.safety.races.iceberg_world import IcebergWorld
+from tests.safety.races.jobs import CLOCK_SLACK, Job
+from tests.safety.races.model import ColumnChange, pick
+from tests.support.soak import SEED, SOAK
+
+MAX_JOBS = 3
+END = ("end", 1)
+SPEC_FIELDS = {"region": "region", "id": "bucket(2, id)"}
+
+numbers = st.integers(0, 99)
+several_numbers = st.lists(numbers, min_size=1, max_size=3)
+column_names = st.sampled_from("abc")
+stops = st.one_of(
+    st.tuples(st.sampled_from(["commit", "write", "delete", "end"]), st.just(1)),
+    st.tuples(st.just("call"), st.integers(1, 12)),
+)
+selections = st.fixed_dictionaries(
+    {"min_input_files": st.just(2), "rewrite_all": st.sampled_from([True, False])},
+    optional={
+        "where": st.sampled_from(["region = 'eu'", "id < 6"]),
+        "sort_order": st.just("id DESC"),
+        "max_file_group_size": st.just("3KB"),
+    },
+)
+commit_options = st.fixed_dictionaries(
+    {"conflict_retries": st.sampled_from([2, 0]), "partial_progress": st.booleans()}
+)
+# Chance alone seldom puts a write between a compaction's last check and its commit.
+rivals = st.tuples(selections, commit_options, st.just(END) | stops) | st.none()
+
+
+class Races(RuleBasedStateMachine):
+    """File names and clocks differ between runs, so no draw depends on the table's state."""
+
+    def __init__(self, counts):
+        super().__init__()
+        self.counts = counts
+        self.folder = Path(tempfile.mkdtemp(prefix="tablewright-races-"))
+        self.world, self.jobs, self.plans = None, [], []
+        self.ids, self.values = itertools.count(), itertools.count()
+
+    def begin(self, world):
+        self.world = world
+        for _ in range(2):
+            self.append(4)
+
+    @rule(count=st.integers(1, 4), rival=rivals)
+    def append(self, count, rival=None):
+        with self.writing(rival) as world:
+            world.append(self.new_rows(itertools.islice(self.ids, count)))
+
+    @rule(chosen=several_numbers, is_local=st.booleans(), rival=rivals)
+    def upsert(self, chosen, is_local, rival):
+        with self.writing(rival) as world:
+            world.upsert(self.new_rows(self.live_ids(chosen)), is_local=is_local)
+
+    @rule(chosen=several_numbers, rival=rivals)
+    def delete_positions(self, chosen, rival):
+        with self.writing(rival) as world:
+            world.delete_positions(self.live_ids(chosen))
+
+    @rule(chosen=numbers, rival=rivals)
+    def drop_file(self, chosen, rival):
+        with self.writing(rival) as world:
+            world.drop_file(*self.live_ids([chosen]))
+
+    @rule(name=column_names, other=column_names, rival=rivals)
+    def change_column(self, name, other, rival):
+        with self.writing(rival) as world:
+            world.change_column(ColumnChange.of(world.definition, name, other))
+
+    @rule(steps_back=st.integers(1, 5), rival=rivals)
+    def roll_back(self, steps_back, rival):
+        with self.writing(rival) as world:
+            world.roll_back(steps_back)
+
+    @rule(selection=selections, options=commit_options, stop=stops)
+    def compact(self, selection, options, stop):
+        self.start("compact", lambda table: table.compact(**selection, **options), stop)
+
+    @rule(selection=selections, stop=stops)
+    def compact_in_parts(self, selection, stop):
+        started = time.time()
+
+        def steps(table):
+            plan = table.plan_compaction(max_parts=2, **selection)
+            if plan.plan_id:
+                self.plans.append((plan, started))
+                for part in range(plan.parts):
+                    table.rewrite_part(plan.plan_id, part)
+                return table.commit_plan(plan.plan_id)
+            return None
+
+        self.start("compact in parts", steps, stop, started=started)
+
+    @rule(part=st.none() | numbers, stop=stops)
+    def repeat_a_step(self, part, stop):
+        """As when Airflow runs a task again, even while its first try goes on."""
+        if not self.plans:
+            return
+        plan, started = self.plans[-1]
+
+        def step(table):
+            if part is None:
+                return table.commit_plan(plan.plan_id)
+            return table.rewrite_part(plan.plan_id, part % plan.parts)
+
+        self.start("repeat a step", step, stop, started=started, was_overtaken=True)
+
+    @rule(name=column_names, other=column_names, stop=stops)
+    def migrate(self, name, other, stop):
+        change, id_ = ColumnChange.of(self.world.definition, name, other), f"m{next(self.values)}"
+        changes = [change.as_migration()]
+        self.start(
+            "migrate", lambda t: t.migrate_schema(changes, migration_id=id_), stop, change=change
+        )
+
+    @rule(chosen=numbers, stop=stops)
+    def resume(self, chosen, stop):
+        if self.jobs:
+            self.advance(pick(self.jobs, chosen), stop)
+
+    def teardown(self):
+        try:
+            if self.world and not sys.exception():
+                self.finish()
+        finally:
+            for job in self.jobs:
+                if not job.is_done:
+                    job.advance()
+            shutil.rmtree(self.folder)
+
+    def finish(self):
+        while self.jobs:
+            self.advance(self.jobs[0])
+        self.counts["snapshots and versions compared"] += self.world.check_retained()
+        self.clean_up()
+        self.world.check_finally()
+        assert self.world.open(Storage()).verify(deep=True).problems == []
+        self.counts["histories"] += 1
+
+    def new_rows(self, ids):
+        return {id_: self.world.definition.new_row(id_, next(self.values)) for id_ in ids}
+
+    def live_ids(self, chosen):
+        if not self.world.rows:
+            self.append(2)
+        return {pick(sorted(self.world.rows), number) for number in chosen}
+
+    @contextmanager
+    def writing(self, rival=None):
+        """A `rival` compaction waits just before its commit, and goes on after the write."""
+        if rival:
+            selection, options, stop = rival
+            self.compact(selection, options, ("commit", 1))
+        yield self.world
+        self.counts["writes by another engine"] += 1
+        self.overtake(self.jobs)
+        if rival:
+            self.resume(-1, stop)
+
+    def overtake(self, jobs):
+        for job in jobs:
+            job.was_overtaken = True
+            job.was_needless |= self.is_needless(job)
+
+    def is_needless(self, job):
+        definition = self.world.definition
+        return bool(job.change) and job.change(definition).outline == definition.outline
+
+    def cutoff(self):
+        """The latest that is safe: cleanup's retention must exceed the age of all running work."""
+        cutoff = min([time.time(), *(job.started for job in self.jobs)]) - CLOCK_SLACK
+        self.plans = [(plan, at) for plan, at in self.plans if at - CLOCK_SLACK >= cutoff]
+        self.world.spare_since(cutoff)
+        return {"older_than": datetime.fromtimestamp(cutoff, UTC), "unsafe_retention": True}
+
+    def start(self, name, operation, stop, **described):
+        job = Job(name, lambda storage: operation(self.world.open(storage)), **described)
+        job.was_needless = self.is_needless(job)
+        self.jobs.append(job)
+        self.advance(job, stop)
+        if len(self.jobs) > MAX_JOBS:
+            self.advance(self.jobs[0])
+
+    def advance(self, job, stop=END):
+        job.advance(*stop)
+        world = self.world
+        if job.change and world.outline() != world.definition.outline:
+            world.definition, job.change = job.change(world.definition), None
+        assert world.outline() == world.definition.outline
+        self.counts["snapshots and versions compared"] += world.follow(job)
+        self.overtake(other for other in self.jobs if other is not job)
+        if job.is_done:
+            self.jobs.remove(job)
+            self.judge(job)
+
+    def judge(self, job):
+        self.counts["operations"] += 1
+        self.counts["operations overtaken"] += job.was_overtaken
+        if job.error:
+            self.counts["operations that gave way"] += 1
+            if not (job.was_overtaken and _may_follow_a_race(job)):
+                raise job.error
+        elif job.change and not job.was_needless:
+            pytest.fail(f"{job.name} succeeded, but the table never showed its change")
+        if isinstance(job.result, CompactResult):
+            self.counts["groups planned again"] += job.result.retried_file_groups
+        if deleted := getattr(job.result, "deleted_files", 0):
+            self.counts["files deleted by cleanup"] += deleted
+            self.counts["snapshots and versions compared"] += self.world.check_retained()
+
+
+def _may_follow_a_race(job):
+    if job.name == "migrate" and isinstance(job.error, InvalidArgumentError):
+        # Its column was added, renamed or dropped before it read the schema.
+        return True
+    return isinstance(job.error, TablewrightError) and job.error.retryable
+
+
+class IcebergRaces(Races):
+    @initialize(drops_old_metadata=st.booleans())
+    def create(self, drops_old_metadata):
+        properties = {
+            "write.metadata.delete-after-commit.enabled": str(drops_old_metadata).lower(),
+            "write.metadata.previous-versions-max": "3",
+        }
+        self.begin(IcebergWorld(self.folder, **properties))
+        self.set_ref("tag", 1)
+
+    def clean_up(self):
+        self.expire(1, END)
+        self.remove_orphans(END)
+
+    @rule(column=st.sampled_from(sorted(SPEC_FIELDS)), rival=rivals)
+    def toggle_partitioning(self, column, rival):
+        with self.writing(rival) as world:
+            world.toggle_partitioning(column)
+
+    @rule(name=st.sampled_from(["tag", "other tag", "side"]), steps_back=st.integers(0, 5))
+    def set_ref(self, name, steps_back):
+        with self.writing() as world:
+            world.set_ref(name, steps_back)
+
+    @rule(stop=stops)
+    def compact_a_branch(self, stop):
+        if "side" not in self.world.refs:
+            self.set_ref("side", 1)
+        options = {"branch": "side", "rewrite_all": True}
+        self.start("compact", lambda table: table.compact(**options), stop, branch="side")
+
+    @rule(columns=st.lists(st.sampled_from(sorted(SPEC_FIELDS)), unique=True), stop=stops)
+    def evolve_spec(self, columns, stop):
+        fields = [SPEC_FIELDS[column] for column in sorted(columns)]
+        self.start(
+            "evolve-spec",
+            lambda table: table.evolve_partition_spec(fields),
+            stop,
+            change=lambda definition: definition.repartitioned(columns),
+        )
+
+    @rule(stop=stops)
+    def rewrite_manifests(self, stop):
+        self.start("rewrite-manifests", lambda table: table.rewrite_manifests(), stop)
+
+    @rule(retain_last=st.integers(1, 4), stop=stops)
+    def expire(self, retain_last, stop):
+        """Unlike the other cleanups, expiry is safe at any age."""
+        options = {"older_than": datetime.now(UTC), "retain_last": retain_last}
+        self.start("expire", lambda table: table.expire_snapshots(**options), stop)
+
+    @rule(stop=stops)
+    def remove_orphans(self, stop):
+        options = {**self.cutoff(), "max_delete_ratio": 1}
+        self.start("remove-orphans", lambda table: table.remove_orphan_files(**options), stop)
+
+
+class DeltaRaces(Races):
+    @initialize(has_v2_checkpoints=st.booleans())
+    def create(self, has_v2_checkpoints):
+        self.checkpoint_kinds = ["classic", "v2"] if has_v2_checkpoints else ["classic"]
+        self.begin(DeltaWorld(self.folder, ["v2Checkpoint"] if has_v2_checkpoints else []))
+
+    def clean_up(self):
+        self.checkpoint(-1, END)
+        self.vacuum(END)
+        self.cleanup_log(END)
+
+    @rule(chosen=numbers, stop=stops)
+    def checkpoint(self, chosen, stop):
+        kind = pick(self.checkpoint_kinds, chosen)
+        self.start("checkpoint", lambda table: table.create_checkpoint(kind=kind), stop)
+
+    @rule(stop=stops)
+    def vacuum(self, stop):
+        options = self.cutoff()
+        self.start("vacuum", lambda table: table.vacuum(**options), stop)
+
+    @rule(stop=stops)
+    def cleanup_log(self, stop):
+        options = self.cutoff()
+        self.start("cleanup-log", lambda table: table.cleanup_log(**options), stop)
+
+
+# Beyond ten examples Hypothesis varies those that it has, and fresh ones find more.
+@pytest.mark.parametrize("batch", range(6 if SOAK else 1))
+@pytest.mark.parametrize("machine", [IcebergRaces, DeltaRaces])
+def test_every_retained_snapshot_holds_the_rows_of_the_model(machine, batch, tally):
+    counts = Counter()
+    budget = settings(
+        max_examples=7 if SOAK else 6,
+        stateful_step_count=40 if SOAK else 25,
+        deadline=None,
+        database=None,
+        phases=[Phase.generate],
+        suppress_health_check=list(HealthCheck),
+    )
+
+    run_state_machine_as_test(seed(100 * SEED + batch)(lambda: machine(counts)), settings=budget)
+
+    assert counts["operations overtaken"]
+    for what, count in counts.items():
+        tally(f"races: {what}", count)
