@@ -1,19 +1,18 @@
-"""Reads the log's JSON files in blocks, without making an object of each file action."""
+"""Reads the log's JSON files in blocks, which can be decoded side by side."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from operator import attrgetter
 from typing import Any
 
 import msgspec
 import numpy as np
 import pyarrow as pa
-import pyarrow.json
 
 from tablewright.core.delta.action_shapes import checked_action
-from tablewright.core.delta.actions import FILE_ACTIONS, TEXT_MAP, Action, members, struct_of
+from tablewright.core.delta.actions import Action
+from tablewright.core.delta.json_columns import file_actions_of
 from tablewright.core.errors import CorruptTableError
 from tablewright.core.json_text import check_json_nesting
 from tablewright.core.quantities import MIB
@@ -26,25 +25,6 @@ _FETCHED_AHEAD_SIZE = 2**20
 BLOCK_SIZE = 8 * MIB
 
 _FILE_ACTION_STARTS = (b'{"add":{', b'{"remove":{')
-_WITHOUT_MAPS = pa.schema(
-    {
-        action.name: pa.struct([member for member in action.type if member.type != TEXT_MAP])
-        for action in FILE_ACTIONS
-    }
-)
-
-
-class _Maps(msgspec.Struct, gc=False, rename="camel"):
-    partition_values: dict[str, str | None] | None = None
-    tags: dict[str, str | None] | None = None
-
-
-class _MapsOfLine(msgspec.Struct, gc=False):
-    add: _Maps | None = None
-    remove: _Maps | None = None
-
-
-_MAPS_DECODER = msgspec.json.Decoder(_MapsOfLine)
 _ACTION_DECODER = msgspec.json.Decoder(dict[str, Any])
 
 
@@ -67,7 +47,7 @@ class Block:
     def file_actions(self) -> pa.RecordBatch:
         """One row for each line. Both columns are null where it is another action."""
         try:
-            return _file_actions(b"\n".join(data for _, data in self.pieces))
+            return file_actions_of(b"\n".join(data for _, data in self.pieces))
         except (
             msgspec.DecodeError,
             ValueError,
@@ -143,42 +123,6 @@ def _other_lines(data: bytes) -> list[bytes]:
     other[-1] = ends[-1] > starts[-1]
     lines = (data[start:end] for start, end in zip(starts[other], ends[other], strict=True))
     return [line for line in lines if line.strip()]
-
-
-def read_json_lines(data: bytes | pa.Buffer, schema: pa.Schema, rows: int) -> pa.Table | None:
-    """Nothing where Arrow gives up, as it does on a line of a megabyte or a value's odd type."""
-    try:
-        table = pyarrow.json.read_json(
-            pa.BufferReader(data),
-            pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1),
-            pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore"),
-        )
-    except pa.ArrowInvalid:
-        return None
-    return table if table.num_rows == rows else None
-
-
-def _file_actions(data: bytes) -> pa.RecordBatch:
-    # Arrow's JSON reader has no maps, so a second decoder skims the lines for those alone.
-    lines = _MAPS_DECODER.decode_lines(data)
-    if not lines:
-        return pa.RecordBatch.from_pylist([], FILE_ACTIONS)
-    table = read_json_lines(data, _WITHOUT_MAPS, len(lines))
-    if table is None:
-        table = pa.Table.from_pylist(_ACTION_DECODER.decode_lines(data), _WITHOUT_MAPS)
-    columns = []
-    for action in FILE_ACTIONS:
-        structs = table[action.name].combine_chunks()
-        present = structs.is_valid().to_numpy(zero_copy_only=False)
-        rows = pa.array(np.cumsum(present) - 1, mask=~present)
-        maps = list(filter(None, map(attrgetter(action.name), lines)))
-        values = members(structs)
-        if values["path"].null_count != structs.null_count:
-            raise ValueError(f"one {action.name} action has no path")
-        for name, attribute in (("partitionValues", "partition_values"), ("tags", "tags")):
-            values[name] = pa.array(list(map(attrgetter(attribute), maps)), TEXT_MAP).take(rows)
-        columns.append(struct_of(action.type, values, structs.is_null()))
-    return pa.RecordBatch.from_arrays(columns, schema=FILE_ACTIONS)
 
 
 def _damaged(location: str, error: Exception) -> CorruptTableError:

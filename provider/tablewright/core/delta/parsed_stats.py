@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.json
 
 from tablewright.core.delta.actions import TEXT, members
-from tablewright.core.delta.json_actions import read_json_lines
 from tablewright.core.schema.arrow import array_of, arrow_type
 from tablewright.core.schema.types import Field, Primitive, StructType, Type, children
 from tablewright.core.schema.values import Value, parse_value
@@ -31,7 +31,7 @@ def parse_stats(stats: pa.Array, shape: StructType) -> pa.StructArray:
     lines = _joined(stats.fill_null("{}"), "\n")
     _, offsets, data = lines.buffers()
     end = np.frombuffer(offsets, np.int64)[len(lines)]
-    table = read_json_lines(data[:end], pa.schema(_json_type(shape)), len(stats))
+    table = _read_json_lines(data[:end], pa.schema(_json_type(shape)), len(stats))
     if table is not None:
         with suppress(pa.ArrowInvalid):
             parsed = table.to_struct_array().combine_chunks().cast(arrow_type(shape))
@@ -40,6 +40,19 @@ def parse_stats(stats: pa.Array, shape: StructType) -> pa.StructArray:
             )
     # Such as "NaN" in quotes, or a year after 9999.
     return _array_of(shape, [decode_stats(text) for text in stats.to_pylist()])
+
+
+def _read_json_lines(data: pa.Buffer, schema: pa.Schema, rows: int) -> pa.Table | None:
+    """Nothing where Arrow gives up, as it does on a line of a megabyte or a value's odd type."""
+    try:
+        table = pyarrow.json.read_json(
+            pa.BufferReader(data),
+            pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1),
+            pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore"),
+        )
+    except pa.ArrowInvalid:
+        return None
+    return table if table.num_rows == rows else None
 
 
 def decode_stats(text: str | None) -> Mapping[str, Any] | None:
