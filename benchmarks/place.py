@@ -42,6 +42,9 @@ class Place:
         """Iceberg's paths are absolute, so each fresh copy lies where the table was built."""
         shutil.rmtree(self.live, ignore_errors=True)
         shutil.copytree(self.pristine, self.live, copy_function=_link_or_copy)
+        # So that the first tool does not fill the page cache for the next.
+        for path in filter(Path.is_file, self.live.rglob("*")):
+            path.read_bytes()
 
 
 def _link_or_copy(source, target):

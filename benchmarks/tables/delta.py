@@ -5,10 +5,12 @@ import random
 import time
 import uuid
 from collections import Counter
+from decimal import Decimal
 from pathlib import Path
 
 import deltalake
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from benchmarks import digests
 from benchmarks.place import CODEC
@@ -44,8 +46,9 @@ def small_files(place, scale):
     for number, rows in enumerate(lineitem.slices(scale, 300 * scale), 1):
         digest.update(digests.of_rows(rows))
         for value, part in lineitem.by_partition(rows):
-            data = lineitem.as_parquet(part.drop_columns(lineitem.PARTITION))
-            add = _add(value, len(data), {"numRecords": part.num_rows})
+            stored = part.drop_columns(lineitem.PARTITION)
+            data = lineitem.as_parquet(stored)
+            add = _add(value, len(data), _statistics(stored))
             (log.root / add["path"]).parent.mkdir(exist_ok=True)
             (log.root / add["path"]).write_bytes(data)
             adds.append({"add": add})
@@ -66,6 +69,19 @@ def long_log(place, scale, checkpointed=False):
         log.commit([*({"remove": each} for each in removes), *({"add": each} for each in adds)])
         earlier = adds
     return digests.of_delta_commits(place)
+
+
+def _statistics(rows):
+    def plain(value):
+        return float(value) if isinstance(value, Decimal) else value
+
+    ranges = {name: pc.min_max(rows[name]).as_py() for name in rows.column_names}
+    return {
+        "numRecords": rows.num_rows,
+        "minValues": {name: plain(each["min"]) for name, each in ranges.items()},
+        "maxValues": {name: plain(each["max"]) for name, each in ranges.items()},
+        "nullCount": {name: rows[name].null_count for name in ranges},
+    }
 
 
 def _imagined_add(generator):
@@ -98,7 +114,7 @@ def _removal(add):
 
 
 def _compact(value):
-    return json.dumps(value, separators=(",", ":"))
+    return json.dumps(value, separators=(",", ":"), default=str)
 
 
 def _now():

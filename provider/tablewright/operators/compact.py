@@ -49,6 +49,7 @@ class CompactTableOperator(TableOperator):
         only_old_specs: bool | str = False,
         allow_format_change: bool | str = False,
         copy_row_groups: bool | str = True,
+        check_content: bool | str = False,
         memory_limit: int | str = "512MB",
         max_workers: int | str | None = None,
         spill_directory: str | None = None,
@@ -77,6 +78,7 @@ class CompactTableOperator(TableOperator):
         self.only_old_specs = only_old_specs
         self.allow_format_change = allow_format_change
         self.copy_row_groups = copy_row_groups
+        self.check_content = check_content
         self.memory_limit = memory_limit
         self.max_workers = max_workers
         self.spill_directory = spill_directory

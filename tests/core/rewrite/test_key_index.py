@@ -19,7 +19,7 @@ def columns(keys):
 
 def check(deletes, rows, age):
     numbers = pa.array([number for _, number in deletes], pa.int64())
-    index = KeyIndex(pa.table([*columns([key for key, _ in deletes]), numbers], names=[*"abn"]))
+    index = KeyIndex([*columns([key for key, _ in deletes]), numbers])
     expected = [any(key == row and number > age for key, number in deletes) for row in rows]
     assert index.has_number_above(columns(rows), age).tolist() == expected
 

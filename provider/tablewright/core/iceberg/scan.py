@@ -14,7 +14,7 @@ import pyarrow as pa
 from tablewright.core.control import RunControl
 from tablewright.core.iceberg.content_files import ContentFile, FileIdentity, PartitionKey
 from tablewright.core.iceberg.data_files import LAST_UPDATED, ROW_ID
-from tablewright.core.iceberg.deletes.equality import EqualityDeletes, KeyColumns
+from tablewright.core.iceberg.deletes.equality import EqualityDeletes, KeyColumns, Target
 from tablewright.core.iceberg.deletes.index import DeleteIndex, sequence_number
 from tablewright.core.iceberg.deletes.positions import PositionDeletes, as_input
 from tablewright.core.iceberg.metadata import TableMetadata
@@ -22,13 +22,13 @@ from tablewright.core.iceberg.name_mapping import read_name_mapping
 from tablewright.core.iceberg.transforms import IDENTITY
 from tablewright.core.rewrite.buffers import Vector
 from tablewright.core.rewrite.projection import ColumnMatching, Constants
-from tablewright.core.rewrite.reading import FileReader, Inherited, InputFile
+from tablewright.core.rewrite.reading import FileReader, Inherited, InputFile, RowFilter
 from tablewright.core.schema.types import Field
 from tablewright.core.storage.files import Storage
 
 
 class Scan:
-    """Reads `files` as `fields`, one group of them after another.
+    """Reads what `files` gives as `fields`, one group of them after another.
 
     `paths_named` fills with the data files that each shared position delete file names.
     """
@@ -38,18 +38,18 @@ class Scan:
         storage: Storage,
         metadata: TableMetadata,
         deletes: DeleteIndex,
-        files: Iterable[ContentFile],
+        files: Callable[[], Iterable[ContentFile]],
         fields: Sequence[Field],
-        memory_budget: int,
+        memory_limit: int,
         control: RunControl,
     ) -> None:
         self._storage = storage
         self._metadata = metadata
         self._deletes = deletes
-        self._memory_budget = memory_budget
+        self._memory_budget = memory_limit // 4
         self._control = control
         self._oldest: dict[PartitionKey | None, int] = {}
-        for file in files:
+        for file in files():
             for scope in (None, file.partition_key):
                 age = sequence_number(file)
                 self._oldest[scope] = min(self._oldest.get(scope, age), age)
@@ -62,7 +62,7 @@ class Scan:
                 for field_id in delete.equality_ids or ()
             ),
         )
-        self._global_deletes = self._equality_deletes(None)
+        self._global_deletes = self._equality_deletes(None, files)
         matching = ColumnMatching(read_name_mapping(metadata.properties))
         self.reader = FileReader(storage, (*fields, *self._keys.fields), matching)
         self.paths_named: dict[FileIdentity, frozenset[str]] = {}
@@ -71,37 +71,49 @@ class Scan:
         """A partition's deletes live as long as its inputs do, so keep its files together."""
         positional = {file.path: self._deletes.positional(file) for file in group}
         positions = PositionDeletes(self._storage, positional, self.paths_named)
-        for scope, files in itertools.groupby(group, key=lambda file: file.partition_key):
-            equality = [*self._global_deletes, *self._equality_deletes(scope)]
+        for scope, run in itertools.groupby(group, key=lambda file: file.partition_key):
+            files = list(run)
+            equality = [*self._global_deletes, *self._equality_deletes(scope, files.copy)]
             for file in files:
                 has_positions = bool(positional[file.path])
                 yield dataclasses.replace(
-                    as_input(file),
-                    constants=self._identity_values(file),
+                    self._whole(file),
                     inherited=_lineage(file),
                     deleted_positions=functools.partial(positions.of, file.path)
                     if has_positions
                     else None,
-                    deleted_rows=self._equality_filter(equality, sequence_number(file)),
+                    deleted_rows=self._equality_filter(equality, file),
                 )
 
-    def _equality_deletes(self, scope: PartitionKey | None) -> list[EqualityDeletes]:
+    def _whole(self, file: ContentFile) -> InputFile:
+        return dataclasses.replace(as_input(file), constants=self._identity_values(file))
+
+    def _equality_deletes(
+        self, scope: PartitionKey | None, data_files: Callable[[], Iterable[ContentFile]]
+    ) -> list[EqualityDeletes]:
+        def targets() -> Iterator[Target]:
+            return (Target(self._whole(file), sequence_number(file)) for file in data_files())
+
         by_columns: dict[Hashable, list[ContentFile]] = defaultdict(list)
         for file in self._deletes.equality_in(scope, after=self._oldest.get(scope, 0)):
             by_columns[frozenset(file.equality_ids or ())].append(file)
         budget = self._memory_budget // max(len(by_columns), 1)
         return [
-            EqualityDeletes(self._storage, self._metadata, files, budget, self._control)
+            EqualityDeletes(self._storage, self._metadata, files, targets, budget, self._control)
             for files in by_columns.values()
         ]
 
     def _equality_filter(
-        self, candidates: Sequence[EqualityDeletes], age: int
-    ) -> Callable[[pa.RecordBatch], Vector] | None:
+        self, candidates: Sequence[EqualityDeletes], file: ContentFile
+    ) -> RowFilter | None:
+        age = sequence_number(file)
         newer = [deletes for deletes in candidates if deletes.highest_sequence_number > age]
 
-        def deleted(batch: pa.RecordBatch) -> Vector:
-            masks = [d.deleted(self._keys.values(batch, d.field_ids), age) for d in newer]
+        def deleted(batch: pa.RecordBatch, start: int) -> Vector:
+            masks = [
+                deletes.deleted(file, start, self._keys.values(batch, deletes.field_ids))
+                for deletes in newer
+            ]
             return functools.reduce(np.logical_or, masks)
 
         return deleted if newer else None

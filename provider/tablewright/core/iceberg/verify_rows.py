@@ -16,7 +16,7 @@ from tablewright.core.iceberg.bounds import decode_bound
 from tablewright.core.iceberg.content_files import ContentFile, Metrics
 from tablewright.core.iceberg.data_files import ROW_ID
 from tablewright.core.iceberg.deletes.index import read_delete_index
-from tablewright.core.iceberg.manifests.manifest_list import DATA, read_manifest_list
+from tablewright.core.iceberg.manifests.manifest_list import DATA, ManifestFile, read_manifest_list
 from tablewright.core.iceberg.manifests.reader import live_files
 from tablewright.core.iceberg.metadata import TableMetadata
 from tablewright.core.iceberg.scan import Scan
@@ -44,17 +44,22 @@ def check_rows(
     of_data = [manifest for manifest in manifests if manifest.content == DATA]
     # With a column that any file may lack, a batch has its length even if nothing else is readable.
     fields = (*filter(_is_readable, metadata.schema.fields), ROW_ID)
-    ages = live_files(storage, metadata, of_data, with_stats=False)
-    scan = Scan(storage, metadata, deletes, ages, fields, options.memory_limit // 2, control)
+
+    def present(
+        manifests: list[ManifestFile], *, with_stats: bool = False
+    ) -> Iterator[ContentFile]:
+        files = live_files(storage, metadata, manifests, with_stats=with_stats)
+        return (file for file in files if file.path not in findings.missing)
+
+    scan = Scan(
+        storage, metadata, deletes, lambda: present(of_data), fields, options.memory_limit, control
+    )
 
     def checks() -> Iterator[FileCheck]:
         for manifest in of_data:
-            files = [
-                f
-                for f in live_files(storage, metadata, [manifest])
-                if f.path not in findings.missing
-            ]
-            files.sort(key=lambda file: repr(file.partition))
+            files = sorted(
+                present([manifest], with_stats=True), key=lambda file: repr(file.partition)
+            )
             for file, source in zip(files, scan.inputs(files), strict=True):
                 yield functools.partial(
                     _check_file, metadata, scan.reader, fields, file, source, control
@@ -81,13 +86,15 @@ def _check_file(
 ) -> int:
     columns = ObservedColumns(fields[:-1])
 
-    def observe_then_delete(batch: pa.RecordBatch) -> Vector:
+    def observe_then_delete(batch: pa.RecordBatch, start: int) -> Vector:
         """Metrics and partitions describe every row of a file, the deleted ones too."""
         control.check()
         columns.observe(batch)
         for name in _foreign_partitions(metadata, fields, file, batch):
             findings.add("wrong_partition", f"{file.path} has rows of another '{name}' partition.")
-        return source.deleted_rows(batch) if source.deleted_rows else np.zeros(len(batch), bool)
+        if source.deleted_rows:
+            return source.deleted_rows(batch, start)
+        return np.zeros(len(batch), bool)
 
     batches = reader.live_rows(dataclasses.replace(source, deleted_rows=observe_then_delete))
     live_rows = sum(batch.num_rows for batch in batches)

@@ -98,6 +98,9 @@ class CompactOptions(Options):
     copy_row_groups: bool = option(
         True, parse_flag, "Copy large row groups that need no change, and do not encode them again."
     )
+    check_content: bool = option(
+        False, parse_flag, "Read the new files back, and compare their values before the commit."
+    )
     memory_limit: int = option(
         512 * MIB, parse_positive_size, "The memory to use for rows and deletes."
     )

@@ -15,10 +15,12 @@ from dataclasses import dataclass, field, replace
 import pyarrow as pa
 
 from tablewright.core.control import RunControl
-from tablewright.core.errors import CorruptTableError
 from tablewright.core.options.compact import CompactOptions
 from tablewright.core.quantities import KIB, MIB
 from tablewright.core.rewrite.arranging import Arrangement, PartitionValues
+from tablewright.core.rewrite.batching import bundled, joined
+from tablewright.core.rewrite.checks import ContentCheck, check_row_count
+from tablewright.core.rewrite.digest import Digest
 from tablewright.core.rewrite.keys import Clustering, Key
 from tablewright.core.rewrite.output_files import OutputFile, RollingWriter
 from tablewright.core.rewrite.packing import FileSizes
@@ -37,6 +39,7 @@ from tablewright.core.rewrite.threads import chain_ahead, map_ahead, thread_pool
 from tablewright.core.storage.files import Storage
 
 _MEMORY_PER_WORKER = 32 * MIB
+_USUAL_COMPRESSION = 12
 _MIN_ROW_GROUP_SIZE = 4 * KIB
 # Files are made of at least this many row groups, so that they can end near the target.
 _ROW_GROUPS_PER_FILE = 4
@@ -79,6 +82,8 @@ class _Running:
     writer: RollingWriter
     arrangement: Arrangement
     counts: list[RowCounts] = field(default_factory=list)
+    digests: list[Digest] = field(default_factory=list)
+    copied_files: list[InputFile] = field(default_factory=list)
     copies: list[StoredRowGroup] = field(default_factory=list)
 
 
@@ -129,7 +134,7 @@ class _Pipeline:
         memory = options.memory_limit
         affordable = max(1, memory // _MEMORY_PER_WORKER - 1)
         self._workers = options.max_workers or min(usable_cores(), affordable)
-        self._read_window = 4 * self._workers
+        self._read_window = 2 * self._workers + 1
         self._batch_bytes = min(8 * MIB, memory // 8 // self._read_window)
         self._prefetch_bytes = memory // 16
         self._max_chunk_bytes = min(_MAX_HELD_BYTES, memory // 2 // (self._workers + 2))
@@ -144,6 +149,7 @@ class _Pipeline:
         largest_copy = min(memory // 3, 2 * parquet.row_group_size, sizes.maximum - sizes.minimum)
         self._copier = RowGroupCopier(storage, parquet, largest_copy)
         self._copies_row_groups = options.copy_row_groups
+        self._checks_content = options.check_content
         self._time_up: TimeUpError | None = None
 
     def run(self, jobs: Iterable[Job]) -> Generator[JobOutput, None, None]:
@@ -169,7 +175,7 @@ class _Pipeline:
                         last = chunk.ends_partition and row_group is row_groups[-1]
                         writing.append(chunk.partition, row_group, last=last)
                     if not row_groups:
-                        output = _checked_output(chunk.job)
+                        output = self._checked_output(chunk.job, pool)
                         writing = None
                         yield output
                 if self._time_up:
@@ -183,12 +189,8 @@ class _Pipeline:
         self, jobs: Iterable[Job], fetchers: Executor
     ) -> Iterator[Iterator[tuple[_Running, pa.RecordBatch | None]]]:
         inputs = prefetched(fetchers, self._inputs(jobs), self._storage, self._prefetch_bytes)
-        for running, file in inputs:
-            if file:
-                running.counts.append(RowCounts())
-                yield self._read(running, file, running.counts[-1])
-            else:
-                yield iter([(running, None)])
+        for running, files in bundled(inputs, self._batch_bytes // _USUAL_COMPRESSION):
+            yield self._read(running, files) if files else iter([(running, None)])
 
     def _inputs(self, jobs: Iterable[Job]) -> Iterator[tuple[_Running, InputFile | None]]:
         for index, job in enumerate(jobs):
@@ -212,14 +214,23 @@ class _Pipeline:
             copyable = self._copier.examine(file) if may_copy else None
             if copyable and writer in (None, copyable.writer):
                 writer = copyable.writer
+                running.copied_files.append(file)
                 running.copies += copyable.row_groups
             else:
                 yield file
 
     def _read(
-        self, job: _Running, file: InputFile, counts: RowCounts
+        self, job: _Running, files: list[InputFile]
     ) -> Iterator[tuple[_Running, pa.RecordBatch]]:
-        for batch in job.reader.live_rows(file, self._batch_bytes, counts):
+        def live_rows() -> Iterator[pa.RecordBatch]:
+            for file in files:
+                job.counts.append(counts := RowCounts())
+                yield from job.reader.live_rows(file, self._batch_bytes, counts)
+
+        job.digests.append(digest := Digest())
+        for batch in joined(live_rows(), self._batch_bytes):
+            if self._checks_content:
+                digest.add(batch.columns[: len(self._parquet.fields)])
             yield job, job.arrangement.with_keys(batch)
 
     def _chunks(
@@ -300,15 +311,15 @@ class _Pipeline:
         parts = (rows.slice(start, step) for start in range(0, rows.num_rows, step))
         return [row_group for part in parts for row_group in self._row_groups(part)]
 
-
-def _checked_output(job: _Running) -> JobOutput:
-    read = sum(counts.read for counts in job.counts) + sum(each.rows for each in job.copies)
-    deleted = sum(counts.deleted for counts in job.counts)
-    written = sum(file.record_count for file in job.writer.files)
-    if written != read - deleted:
-        raise CorruptTableError(
-            f"A rewrite read {read} rows, of which {deleted} were deleted, but wrote {written}; "
-            "its files were not committed."
-        )
-    copied = sum(each.size for each in job.copies)
-    return JobOutput(job.index, tuple(job.writer.files), read, deleted, copied)
+    def _checked_output(self, job: _Running, pool: Executor) -> JobOutput:
+        read = sum(counts.read for counts in job.counts) + sum(each.rows for each in job.copies)
+        deleted = sum(counts.deleted for counts in job.counts)
+        check_row_count(job.writer.files, read, deleted)
+        if self._checks_content:
+            columns = len(self._parquet.fields)
+            check = ContentCheck(
+                pool, self._workers, columns, self._batch_bytes, self._control.check
+            )
+            check.compare(job.reader, job.digests, job.copied_files, job.writer.files)
+        copied = sum(each.size for each in job.copies)
+        return JobOutput(job.index, tuple(job.writer.files), read, deleted, copied)

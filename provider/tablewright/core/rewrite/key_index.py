@@ -16,6 +16,7 @@ from tablewright.core.rewrite.buffers import Vector, byte_ranges, contiguous, in
 from tablewright.core.rewrite.keys import same
 
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
+_FINER_BITS = 2
 _NULL_HASH = np.uint64(0x5851F42D4C957F2D)
 
 
@@ -23,11 +24,11 @@ def hash_rows(columns: Sequence[pa.Array]) -> Vector:
     """A 64-bit hash of each row of `comparable` columns, best in its highest bits."""
     hashes = np.zeros(len(columns[0]), np.uint64)
     for column in columns:
-        hashes = ((hashes >> 29 | hashes << 35) ^ _hash_values(column)) * _MIXER
+        hashes = ((hashes >> 29 | hashes << 35) ^ hash_values(column)) * _MIXER
     return hashes
 
 
-def _hash_values(column: pa.Array) -> Vector:
+def hash_values(column: pa.Array) -> Vector:
     if pa.types.is_null(column.type):
         return np.full(len(column), _NULL_HASH)
     if pa.types.is_boolean(column.type):
@@ -44,24 +45,39 @@ def _hash_values(column: pa.Array) -> Vector:
 class KeyIndex:
     """For each distinct key, the highest number that came with it. Threads may share it."""
 
-    def __init__(self, rows: pa.Table) -> None:
-        """The last column holds the numbers, and the others the `comparable` keys."""
-        *keys, numbers = map(contiguous, rows.columns)
+    def __init__(self, columns: list[pa.ChunkedArray]) -> None:
+        """The last column holds the numbers, and the others the `comparable` keys.
+
+        Empties `columns`, and frees each as soon as its sorted copy exists.
+        """
+        *keys, numbers = map(contiguous, columns)
+        columns.clear()
         hashes = hash_rows(keys)
-        order = np.lexsort((-numbers.to_numpy(), hashes))
-        keys, hashes = [key.take(order) for key in keys], hashes[order]
+        order = np.lexsort((~numbers.to_numpy(), hashes))
+        hashes, numbers = hashes[order], numbers.to_numpy()[order]
         is_repeat = np.concatenate([[False], hashes[1:] == hashes[:-1]])[: len(order)]
-        for key in keys:
+        for at, key in enumerate(keys):
+            keys[at] = key = key.take(order)
             is_repeat[1:] &= same(key[1:], key[:-1]).to_numpy(zero_copy_only=False)
+        del order
         self._keys = [key.filter(pa.array(~is_repeat)) for key in keys]
-        self._numbers = numbers.to_numpy()[order[~is_repeat]]
-        self._hashes = hashes[~is_repeat]
-        bits = (2 * len(self._hashes)).bit_length()
-        self._shift = np.uint64(64 - max(bits, 1))
-        sizes = np.bincount(
-            (self._hashes >> self._shift).astype(np.intp), minlength=2 ** max(bits, 1)
-        )
-        self._bucket_starts = np.concatenate([[0], np.cumsum(sizes)]).astype(np.int32)
+        self._numbers, self._hashes = numbers[~is_repeat], hashes[~is_repeat]
+        del keys, hashes
+        bits = max(1, len(self._hashes).bit_length())
+        self._shift = np.uint64(64 - bits)
+        sizes = np.bincount((self._hashes >> self._shift).view(np.intp), minlength=2**bits)
+        self._bucket_starts = np.zeros(2**bits + 1, np.int32)
+        np.cumsum(sizes, out=self._bucket_starts[1:])
+        # Most rows match nothing, and one look at a finer table than the buckets' tells so.
+        self._fine_shift = np.uint64(64 - bits - _FINER_BITS)
+        self._is_taken = np.zeros(2 ** (bits + _FINER_BITS), bool)
+        self._is_taken[(self._hashes >> self._fine_shift).view(np.intp)] = True
+
+    @classmethod
+    def emptying(cls, batches: list[pa.RecordBatch]) -> KeyIndex:
+        columns = pa.Table.from_batches(batches).columns
+        batches.clear()
+        return cls(columns)
 
     def as_rows(self, names: Sequence[str]) -> pa.RecordBatch:
         return pa.RecordBatch.from_arrays([*self._keys, pa.array(self._numbers)], names)
@@ -69,18 +85,20 @@ class KeyIndex:
     def has_number_above(self, columns: Sequence[pa.Array], number: int) -> Vector:
         """For each row, whether its key is there with a number above `number`."""
         hashes = hash_rows(columns)
-        buckets = (hashes >> self._shift).astype(np.intp)
-        slots, ends = self._bucket_starts[buckets], self._bucket_starts[buckets + 1]
-        found = np.zeros(len(hashes), bool)
-        rows = np.flatnonzero(slots < ends)
-        slots, ends = slots[rows], ends[rows]
+        rows = np.flatnonzero(self._is_taken.take((hashes >> self._fine_shift).view(np.intp)))
+        buckets = (hashes[rows] >> self._shift).view(np.intp)
+        slots, ends = self._bucket_starts.take(buckets), self._bucket_starts.take(buckets + 1)
+        candidates, places = [rows[:0]], [slots[:0]]
         while len(rows):
-            likely = (self._hashes[slots] == hashes[rows]) & (self._numbers[slots] > number)
-            candidates, at = rows[likely], slots[likely]
-            equal = np.ones(len(at), bool)
-            for column, key in zip(columns, self._keys, strict=True):
-                equal &= same(column.take(candidates), key.take(at)).to_numpy(zero_copy_only=False)
-            found[candidates[equal]] = True
+            likely = self._hashes.take(slots) == hashes.take(rows)
+            candidates.append(rows[likely])
+            places.append(slots[likely])
             has_more = slots + 1 < ends
             rows, slots, ends = rows[has_more], slots[has_more] + 1, ends[has_more]
+        rows, slots = np.concatenate(candidates), np.concatenate(places)
+        matches = self._numbers.take(slots) > number
+        for column, key in zip(columns, self._keys, strict=True):
+            matches &= same(column.take(rows), key.take(slots)).to_numpy(zero_copy_only=False)
+        found = np.zeros(len(hashes), bool)
+        found[rows[matches]] = True
         return found

@@ -6,7 +6,7 @@ import io
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import BinaryIO
+from typing import BinaryIO, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -33,6 +33,8 @@ from tablewright.core.storage.files import Storage
 DEFAULT_BATCH_BYTES = 8 * MIB
 WHOLE_FILE_SIZE = 8 * MIB
 
+RowFilter: TypeAlias = Callable[[pa.RecordBatch, int], Vector]
+
 _NANOSECOND_TYPES = (Primitive.TIMESTAMP_NS, Primitive.TIMESTAMPTZ_NS)
 
 
@@ -48,9 +50,9 @@ class Inherited:
 class InputFile:
     """`size` only guides how the file is read, while `record_count` is checked.
 
-    `deleted_positions` gives sorted positions. `deleted_rows` marks rows of a batch by their
-    values. Both are called on a worker thread, once the file's turn has come. So is `content`,
-    which waits for the bytes of a file that was asked for earlier.
+    `deleted_positions` gives sorted positions. `deleted_rows` marks rows of a batch, given the
+    position of its first. Both are called on a worker thread, once the file's turn has come. So is
+    `content`, which waits for the bytes of a file that was asked for earlier.
     """
 
     location: str
@@ -60,7 +62,7 @@ class InputFile:
     constants: Constants = field(default_factory=dict)
     inherited: Mapping[int, Inherited] = field(default_factory=dict)
     deleted_positions: Callable[[], Vector] | None = None
-    deleted_rows: Callable[[pa.RecordBatch], Vector] | None = None
+    deleted_rows: RowFilter | None = None
     content: Callable[[], bytes] | None = None
 
 
@@ -185,9 +187,9 @@ def _deleted(
     batch: pa.RecordBatch,
     start: int,
     positions: Vector | None,
-    by_value: Callable[[pa.RecordBatch], Vector] | None,
+    by_value: RowFilter | None,
 ) -> Vector | None:
-    deleted = by_value(batch) if by_value else None
+    deleted = by_value(batch, start) if by_value else None
     if positions is not None:
         deleted = np.zeros(batch.num_rows, bool) if deleted is None else deleted
         first, last = np.searchsorted(positions, [start, start + batch.num_rows])

@@ -7,8 +7,10 @@ import pyarrow as pa
 import pytest
 from pyiceberg.types import StringType
 
-from tablewright.core.errors import CorruptTableError, RefusedError
+from tablewright import open_table
+from tablewright.core.errors import CorruptTableError
 from tablewright.core.iceberg.content_files import Content
+from tablewright.core.rewrite.key_index import KeyIndex
 from tests.support.iceberg import Lake, in_order, numbered
 
 ROWS = [(1, "eu", "a"), (2, "eu", "b"), (3, "us", "c"), (4, "us", "d")]
@@ -216,16 +218,35 @@ def test_a_file_is_rewritten_alone_once_enough_of_its_rows_are_deleted(lake):
     assert lake.rows() == ROWS[1:3]
 
 
-def test_keys_that_repeat_fit_in_little_memory_and_too_many_distinct_ones_fail_cleanly(lake):
+def test_keys_that_repeat_fit_in_little_memory(lake):
     lake.append(*ROWS)
-    lake.commit(*(lake.equality_deletes({"id": list(range(2, 5000))}) for _ in range(10)))
-    assert lake.compact(rewrite_all=True, memory_limit="1MB").added_rows == 1
+    lake.commit(*(lake.equality_deletes({"id": list(range(2, 3000))}) for _ in range(10)))
 
-    lake.commit(lake.equality_deletes({"id": list(range(2, 50_000))}))
-    before = lake.stored_files()
-    with pytest.raises(RefusedError, match="raise memory_limit"):
-        lake.compact(rewrite_all=True, memory_limit="1MB")
+    lake.compact(rewrite_all=True, memory_limit="1MB")
 
-    assert lake.stored_files() == before
-    lake.compact(rewrite_all=True)
     assert lake.rows() == in_order(ROWS[:1])
+
+
+@pytest.mark.parametrize("partition", [(), ("eu",)], ids=["global", "partitioned"])
+def test_more_keys_than_fit_in_memory_are_applied_a_share_at_a_time(
+    tmp_path, partition, monkeypatch
+):
+    lake, shares = Lake(tmp_path, partition_by=["region"] * len(partition)), []
+    build = KeyIndex.emptying
+    monkeypatch.setattr(
+        KeyIndex, "emptying", lambda keys: shares.append(sum(map(len, keys))) or build(keys)
+    )
+    expected = set()
+    for step in (2, 3, 5, 7):
+        ids = range(step, 90_000, step)
+        lake.commit(lake.equality_deletes({"id": list(ids)}, partition=partition))
+        added = [(number, "eu", f"after {step}") for number in range(step - 1, 90_000, 4 + step)]
+        lake.append(*added)
+        expected = {row for row in expected if row[0] not in ids} | set(added)
+    table = open_table("db.t", catalog="test", catalog_properties={"uri": lake.uri})
+    assert table.verify(deep=True, memory_limit="1MB").live_rows == len(expected)
+
+    lake.compact(rewrite_all=True, memory_limit="1MB")
+
+    assert lake.rows() == in_order(expected)
+    assert max(shares) < 90_000 // 2

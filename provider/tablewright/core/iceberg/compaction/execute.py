@@ -34,9 +34,9 @@ class Execution:
             storage,
             plan.metadata,
             plan.deletes,
-            plan.files,
+            lambda: plan.files,
             plan.parquet.fields,
-            options.memory_limit // 2,
+            options.memory_limit,
             control,
         )
 

@@ -2,32 +2,38 @@
 
 from __future__ import annotations
 
+import array
 import dataclasses
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from pyroaring import BitMap64
 
 from tablewright.core.control import RunControl
-from tablewright.core.errors import CorruptTableError, RefusedError
+from tablewright.core.errors import CorruptTableError
 from tablewright.core.iceberg.content_files import ContentFile
 from tablewright.core.iceberg.deletes.index import sequence_number
 from tablewright.core.iceberg.deletes.positions import as_input
 from tablewright.core.iceberg.metadata import TableMetadata
 from tablewright.core.iceberg.name_mapping import read_name_mapping
-from tablewright.core.quantities import format_size
+from tablewright.core.rewrite.bitmaps import positions_of
 from tablewright.core.rewrite.buffers import Vector
 from tablewright.core.rewrite.columns import column_at
 from tablewright.core.rewrite.key_index import KeyIndex
 from tablewright.core.rewrite.keys import comparable
 from tablewright.core.rewrite.projection import ColumnMatching
-from tablewright.core.rewrite.reading import FileReader
+from tablewright.core.rewrite.reading import FileReader, InputFile
+from tablewright.core.rewrite.stopping import check_time
+from tablewright.core.rewrite.threads import map_ahead, thread_pool, usable_cores
 from tablewright.core.schema.types import Field, FieldPath, StructType, is_nested, is_repeated
 from tablewright.core.storage.files import Storage
 
 # A hash, a place in the bucket table and scratch room for sorting.
 _INDEX_BYTES_PER_KEY = 24
+_MOST_THREADS = 8
 
 
 class KeyColumns:
@@ -66,60 +72,104 @@ def _pruned_path(metadata: TableMetadata, field_id: int) -> FieldPath:
     return tuple(pruned)
 
 
+class Target(NamedTuple):
+    """A data file, with all its rows."""
+
+    file: InputFile
+    sequence_number: int
+
+
 class EqualityDeletes:
-    """Delete files of one scope and one set of columns, read when a row first needs them."""
+    """Delete files of one scope and one set of columns, read when a row first needs them.
+
+    If their keys exceed the budget, they are taken a share at a time. Each share is then matched
+    against the key columns of all the `targets`, and only the positions that it hits are kept.
+    """
 
     def __init__(
         self,
         storage: Storage,
         metadata: TableMetadata,
         files: Sequence[ContentFile],
+        targets: Callable[[], Iterable[Target]],
         memory_budget: int,
         control: RunControl,
     ) -> None:
         self.field_ids = sorted(set(files[0].equality_ids or ()))
         self.highest_sequence_number = max(map(sequence_number, files))
         self._files = files
+        self._targets = targets
         self._memory_budget = memory_budget
         self._control = control
         self._columns = KeyColumns(metadata, self.field_ids)
-        matching = ColumnMatching(read_name_mapping(metadata.properties), absent_is_error=True)
-        self._reader = FileReader(storage, self._columns.fields, matching)
+        matching = ColumnMatching(read_name_mapping(metadata.properties))
+        self._data_reader = FileReader(storage, self._columns.fields, matching)
+        strict = dataclasses.replace(matching, absent_is_error=True)
+        self._reader = FileReader(storage, self._columns.fields, strict)
         self._lock = threading.Lock()
-        self._index: KeyIndex | None = None
+        self._loaded: KeyIndex | dict[str, BitMap64] | None = None
 
-    def deleted(self, keys: Sequence[pa.Array], data_sequence_number: int) -> Vector:
-        """A delete applies only to rows that are strictly older than itself."""
+    def deleted(self, file: ContentFile, start: int, keys: Sequence[pa.Array]) -> Vector:
+        """Of the rows from `start` on. A delete applies only to rows that are strictly older."""
         with self._lock:
-            self._index = self._index or self._load(keys)
-        return self._index.has_number_above(keys, data_sequence_number)
+            if self._loaded is None:
+                self._loaded = self._load(keys)
+        if isinstance(self._loaded, KeyIndex):
+            return self._loaded.has_number_above(keys, sequence_number(file))
+        deleted = np.zeros(len(keys[0]), bool)
+        hits = self._loaded[file.path] & BitMap64(range(start, start + len(deleted)))
+        deleted[positions_of(hits) - start] = True
+        return deleted
 
-    def _load(self, sample: Sequence[pa.Array]) -> KeyIndex:
+    def _load(self, sample: Sequence[pa.Array]) -> KeyIndex | dict[str, BitMap64]:
         names = [*map(str, self.field_ids), "sequence_number"]
-        empty = [*(column.slice(0, 0) for column in sample), pa.array([], pa.int64())]
-        batches = [pa.RecordBatch.from_arrays(empty, names)]
-        held = 0
-        for file in self._files:
-            for batch in self._reader.live_rows(as_input(file)):
-                self._control.check()
-                numbers = pa.array(np.full(batch.num_rows, sequence_number(file), np.int64))
-                keys = self._columns.values(batch, self.field_ids)
-                batches.append(pa.RecordBatch.from_arrays([*keys, numbers], names))
-                held += _cost(batches[-1])
-                if held > self._memory_budget:
-                    # An upsert stream deletes the same keys again and again.
-                    batches = [KeyIndex(pa.Table.from_batches(batches)).as_rows(names)]
-                    held = _cost(batches[0])
-                    self._check_fits(held, batches[0].num_rows)
-        return KeyIndex(pa.Table.from_batches(batches))
+        no_numbers = pa.array(np.zeros(0, np.min_scalar_type(self.highest_sequence_number)))
+        empty = pa.RecordBatch.from_arrays([*(c.slice(0, 0) for c in sample), no_numbers], names)
+        hits: dict[str, BitMap64] = {}
+        batches, held = [empty], 0
+        for batch in self._keys(empty.schema):
+            batches.append(batch)
+            held += _cost(batch)
+            if held > self._memory_budget:
+                index = KeyIndex.emptying(batches)
+                # An upsert stream deletes the same keys again and again.
+                batches = [index.as_rows(names)]
+                if _cost(batches[0]) > self._memory_budget // 2:
+                    batches = [empty]
+                    self._find(index, hits)
+                held = _cost(batches[0])
+                del index
+        index = KeyIndex.emptying(batches)
+        if not hits:
+            return index
+        self._find(index, hits)
+        return hits
 
-    def _check_fits(self, held: int, keys: int) -> None:
-        if held > self._memory_budget * 3 // 4:
-            raise RefusedError(
-                f"The equality deletes of one group hold more than {keys} distinct keys, too many "
-                f"for their share of memory ({format_size(self._memory_budget)}); "
-                "raise memory_limit."
-            )
+    def _keys(self, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+        for file in self._files:
+            number = pa.scalar(sequence_number(file), schema.types[-1])
+            for batch in self._reader.live_rows(as_input(file)):
+                check_time(self._control)
+                keys = self._columns.values(batch, self.field_ids)
+                numbers = pa.repeat(number, batch.num_rows)
+                yield pa.RecordBatch.from_arrays([*keys, numbers], schema=schema)
+
+    def _find(self, index: KeyIndex, hits: dict[str, BitMap64]) -> None:
+        def hits_in(target: Target) -> tuple[str, BitMap64]:
+            found, start = BitMap64(), 0
+            for batch in self._data_reader.live_rows(target.file):
+                check_time(self._control)
+                keys = self._columns.values(batch, self.field_ids)
+                rows = np.flatnonzero(index.has_number_above(keys, target.sequence_number))
+                found.update(array.array("Q", (rows + start).astype(np.uint64).tobytes()))
+                start += batch.num_rows
+            return target.file.location, found
+
+        older = (t for t in self._targets() if t.sequence_number < self.highest_sequence_number)
+        workers = min(usable_cores(), _MOST_THREADS)
+        with thread_pool(workers) as pool:
+            for path, found in map_ahead(pool, hits_in, older, 2 * workers):
+                hits[path] = hits[path] | found if path in hits else found
 
 
 def _cost(keys: pa.RecordBatch) -> int:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,7 +15,6 @@ from tablewright.core.rewrite.parquet.copyable import can_copy
 from tablewright.core.rewrite.parquet.encoder import (
     EncodedRowGroup,
     ParquetSettings,
-    empty_footer,
     with_statistics,
 )
 from tablewright.core.rewrite.parquet.footer import (
@@ -31,7 +29,7 @@ from tablewright.core.rewrite.parquet.footer import (
 )
 from tablewright.core.rewrite.parquet.pages import check_pages
 from tablewright.core.rewrite.parquet.reader import ParquetRows
-from tablewright.core.rewrite.parquet.thrift import Struct, value_of
+from tablewright.core.rewrite.parquet.thrift import value_of
 from tablewright.core.rewrite.reading import InputFile, naming_file
 from tablewright.core.storage.files import Storage
 
@@ -91,11 +89,7 @@ class RowGroupCopier:
             for chunk in row_group.chunks:
                 check_pages(chunk)
             nans = self._count_nans(row_group)
-            return with_statistics(metadata, self._footer, read, self._settings, nans)
-
-    @cached_property
-    def _footer(self) -> Struct:
-        return empty_footer(self._settings)
+            return with_statistics(metadata, read, self._settings, nans)
 
     def _tail(self, location: str, size: int) -> bytes:
         tail = self._storage.read(location, max(0, size - _TAIL_SIZE))
@@ -112,7 +106,7 @@ class RowGroupCopier:
         if (
             file.record_count not in (None, parsed.metadata.num_rows)
             or calendars.uses_legacy_calendar(parsed)
-            or not can_copy(footer, size - length, self._footer, self._settings)
+            or not can_copy(footer, size - length, self._settings.footer, self._settings)
         ):
             return None
         row_groups = [
@@ -163,7 +157,7 @@ class RowGroupCopier:
             for at, chunk in enumerate(row_group.chunks)
         )
         sink = pa.BufferOutputStream()
-        assembler = FileAssembler(sink, self._footer)
+        assembler = FileAssembler(sink, self._settings.footer)
         assembler.append(replace(row_group, chunks=chunks))
         assembler.finish()
         reader = pq.ParquetFile(pa.BufferReader(sink.getvalue()), pre_buffer=False).reader

@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 
 from tablewright.core.errors import CorruptTableError, UnsupportedFeatureError
 from tablewright.core.quantities import MIB
-from tablewright.core.rewrite.buffers import byte_matrix
+from tablewright.core.rewrite.buffers import byte_matrix, with_nulls_of
 from tablewright.core.rewrite.columns import column_at
 from tablewright.core.rewrite.parquet.column_statistics import chunk_statistics, drop_bounds
 from tablewright.core.rewrite.parquet.footer import (
@@ -28,6 +28,7 @@ from tablewright.core.rewrite.parquet.footer import (
 )
 from tablewright.core.rewrite.parquet.thrift import STRUCT, Struct, value_of
 from tablewright.core.rewrite.statistics import ColumnStatistics
+from tablewright.core.rewrite.stored_rows import rows_in
 from tablewright.core.schema.arrow import FIELD_ID_KEY, arrow_type
 from tablewright.core.schema.types import (
     FLOATING,
@@ -103,6 +104,11 @@ class ParquetSettings:
     def arrow_schema(self) -> pa.Schema:
         return pa.schema([self._numbered(column) for column in self.fields])
 
+    @cached_property
+    def footer(self) -> Struct:
+        """That of a file without rows."""
+        return _footer_of(memoryview(_one_group_file(None, self)).cast("B"), self)
+
     def _numbered(self, column: Field) -> pa.Field:
         members = [self._numbered(child) for child in children(column.type)]
         match column.type:
@@ -129,8 +135,7 @@ class EncodedRowGroup:
 
 def encode_row_group(rows: pa.Table, settings: ParquetSettings) -> EncodedRowGroup:
     data = memoryview(_one_group_file(rows, settings)).cast("B")
-    footer = _footer_of(data, settings)
-    (metadata,) = value_of(footer, FileField.ROW_GROUPS)
+    (metadata,) = value_of(read_footer(data), FileField.ROW_GROUPS)
     for path, chunk in zip(settings.leaves, value_of(metadata, GroupField.COLUMNS), strict=True):
         if _has_disputed_uuids(rows, settings, path):
             drop_bounds(chunk)
@@ -138,16 +143,11 @@ def encode_row_group(rows: pa.Table, settings: ParquetSettings) -> EncodedRowGro
     def read(offset: int, length: int) -> memoryview:
         return data[offset : offset + length]
 
-    return with_statistics(metadata, footer, read, settings, _count_nans(rows, settings))
-
-
-def empty_footer(settings: ParquetSettings) -> Struct:
-    return _footer_of(memoryview(_one_group_file(None, settings)).cast("B"), settings)
+    return with_statistics(metadata, read, settings, _count_nans(rows, settings))
 
 
 def with_statistics(
     metadata: Struct,
-    footer: Struct,
     read: Callable[[int, int], memoryview],
     settings: ParquetSettings,
     nans: Mapping[int, int],
@@ -159,7 +159,7 @@ def with_statistics(
         statistics[leaf.id] = chunk_statistics(chunk, leaf.type, nans.get(leaf.id))
         if nans.get(leaf.id):
             drop_bounds(chunk)
-    return EncodedRowGroup(lift_row_group(metadata, read), footer, statistics)
+    return EncodedRowGroup(lift_row_group(metadata, read), settings.footer, statistics)
 
 
 def _one_group_file(rows: pa.Table | None, settings: ParquetSettings) -> pa.Buffer:
@@ -169,9 +169,10 @@ def _one_group_file(rows: pa.Table | None, settings: ParquetSettings) -> pa.Buff
     # Arrow's own defaults differ from Java's, with which the tables' other files are written.
     default_level = {"zstd": 3, "gzip": 6, "brotli": 1}.get(codec)
     try:
+        stored = _with_plain_decimals(rows, settings.arrow_schema) if rows else None
         with pq.ParquetWriter(
             sink,
-            settings.arrow_schema,
+            stored.schema if stored else settings.arrow_schema,
             compression=codec,
             compression_level=(settings.level or default_level) if default_level else None,
             use_dictionary=_dictionary_columns(rows, settings) if rows else False,
@@ -181,17 +182,43 @@ def _one_group_file(rows: pa.Table | None, settings: ParquetSettings) -> pa.Buff
             data_page_size=settings.page_size,
             max_rows_per_page=settings.page_rows,
             write_page_index=True,
+            write_batch_size=_write_batch_rows(rows, settings) if rows else None,
             store_decimal_as_integer=True,
             store_schema=False,
             bloom_filter_options=(_bloom_filter_options(rows, settings) if rows else None) or None,
         ) as writer:
-            if rows:
-                writer.write_table(rows, row_group_size=rows.num_rows)
+            if stored:
+                writer.write_table(stored, row_group_size=stored.num_rows)
             if settings.footer_properties:
                 writer.add_key_value_metadata(dict(settings.footer_properties))
     except pa.ArrowInvalid as error:
         raise CorruptTableError(f"Rows do not fit the table's schema: {error}.") from error
     return sink.getvalue()
+
+
+def _with_plain_decimals(rows: pa.Table, schema: pa.Schema) -> pa.Table:
+    """Small decimals as the integers that Parquet stores, which Arrow encodes twice as fast.
+
+    The pages are the same, and the schema in the footer comes from the settings.
+    """
+    if not rows.schema.equals(schema):
+        raise pa.ArrowInvalid(f"they have the columns {', '.join(rows.column_names)}")
+    columns, members = rows.columns, list(schema)
+    for at, member in enumerate(members):
+        if pa.types.is_decimal128(member.type) and member.type.precision <= 18:
+            type_ = pa.int32() if member.type.precision <= 9 else pa.int64()
+            chunks = [_low_bytes(chunk, type_) for chunk in columns[at].chunks]
+            columns[at], members[at] = pa.chunked_array(chunks, type_), member.with_type(type_)
+    return pa.Table.from_arrays(columns, schema=pa.schema(members))
+
+
+def _low_bytes(decimals: pa.Array, type_: pa.DataType) -> pa.Array:
+    return with_nulls_of(decimals, byte_matrix(decimals).view(f"<i{type_.byte_width}")[:, 0], type_)
+
+
+def _write_batch_rows(rows: pa.Table, settings: ParquetSettings) -> int:
+    """Arrow ends a page only between batches, and works faster on long ones."""
+    return min(settings.page_rows, max(1024, rows_in(settings.page_size, rows)))
 
 
 def _parquet_path(path: FieldPath) -> str:
@@ -202,9 +229,9 @@ def _parquet_path(path: FieldPath) -> str:
 def _dictionary_columns(rows: pa.Table, settings: ParquetSettings) -> list[str]:
     """A dictionary of mostly distinct values costs time and space, so a sample decides."""
     stride = max(1, rows.num_rows // _CARDINALITY_SAMPLE)
-    taken = np.zeros(rows.num_rows, bool)
-    taken[::stride] = True
-    sample = rows.filter(pa.array(taken)).combine_chunks().to_batches()[0]
+    sample = pa.concat_batches(
+        [batch.take(np.arange(0, batch.num_rows, stride)) for batch in rows.to_batches()]
+    )
 
     def repeats(path: FieldPath) -> bool:
         values = column_at(sample, settings.fields, path)
