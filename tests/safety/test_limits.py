@@ -153,6 +153,12 @@ def test_brackets_in_strings_do_not_count_as_nesting(texts, excess):
         assert parse_json(json.dumps(value)) == value
 
 
+def test_only_whole_characters_are_read():
+    assert parse_json(json.dumps("🙂 힣")) == parse_json('"🙂 힣"') == "🙂 힣"
+    with pytest.raises(ValueError, match="half of a Unicode character"):
+        parse_json(r'["\ud83d"]')
+
+
 @pytest.mark.parametrize("start", ['{"commitInfo":', '{"add":{"path":"a","x":'])
 def test_a_log_line_cannot_exhaust_the_stack(tmp_path, start):
     delta.commit(tmp_path, delta.protocol(), delta.metadata())

@@ -9,16 +9,23 @@ from typing import Any
 from tablewright.core.limits import MAX_JSON_NESTING
 
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
+_SURROGATE_SIGNS = (b"\\ud", b"\\uD", b"\xed")
 _STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 
 
-def parse_json(text: str | bytes, **options: Any) -> Any:
+def parse_json(text: str | bytes) -> Any:
     """Like `json.loads`, but whatever is wrong with the text raises `ValueError`."""
-    check_json_nesting(text if isinstance(text, bytes) else str.encode(text, errors="replace"))
+    data = text if isinstance(text, bytes) else str.encode(text)
+    check_json_nesting(data)
     try:
-        return json.loads(text, **options)
+        value = json.loads(data)
+        if any(sign in data for sign in _SURROGATE_SIGNS):
+            json.dumps(value, ensure_ascii=False).encode()
     except RecursionError:
         raise _too_deep() from None
+    except UnicodeEncodeError:
+        raise ValueError("it holds half of a Unicode character") from None
+    return value
 
 
 def check_json_nesting(data: bytes) -> None:

@@ -68,5 +68,5 @@ def from_document(document: Any) -> list[TableReport] | None:
         return None
     try:
         return msgspec.convert(document.get("tables"), list[TableReport])
-    except msgspec.ValidationError:
+    except (msgspec.ValidationError, UnicodeError):
         return None

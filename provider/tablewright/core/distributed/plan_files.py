@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import zlib
 from collections.abc import Iterator
 from dataclasses import astuple
 from typing import Any, TypeVar
@@ -30,6 +31,7 @@ _PLAN_ID = r"[0-9a-f]{32}"
 _OUTPUT_NAME = re.compile(r"group-(\d+)\.json")
 _OWN_FILE = re.compile(rf"/{_PLAN_ID}/(plan|group-\d+)\.json\Z")
 _FETCHED_AHEAD = 8
+_CHECKSUM_KEY = b',"checksum":'
 
 T = TypeVar("T")
 
@@ -87,7 +89,7 @@ class PlanFolder:
         self._folder = join(plans_folder, plan_id)
 
     def write_plan(self, plan: StoredPlan) -> None:
-        self._storage.replace(join(self._folder, "plan.json"), msgspec.json.encode(plan))
+        self._storage.replace(join(self._folder, "plan.json"), _sealed(plan))
 
     def read_plan(self) -> StoredPlan:
         try:
@@ -108,7 +110,7 @@ class PlanFolder:
             PLAN_VERSION, output.rows_read, output.rows_deleted, files, output.copied_bytes
         )
         location = join(self._folder, f"group-{output.index}.json")
-        return self._storage.claim(location, msgspec.json.encode(stored))
+        return self._storage.claim(location, _sealed(stored))
 
     def outputs(self) -> Iterator[JobOutput]:
         def read(index: int) -> JobOutput:
@@ -131,8 +133,10 @@ class PlanFolder:
                     f"{location} has version {version}, from a newer Tablewright; "
                     "run the same release on every worker."
                 )
+            if data != _with_checksum(data.rpartition(_CHECKSUM_KEY)[0]):
+                raise ValueError("it fails its checksum")
             return msgspec.json.decode(data, type=type_)
-        except msgspec.DecodeError as error:
+        except (msgspec.DecodeError, ValueError, RecursionError) as error:
             raise CorruptTableError(f"{location} is damaged: {error}; plan again.") from None
 
 
@@ -144,6 +148,15 @@ def remove_old_plans(storage: Storage, plans_folder: str, cutoff_ms: int) -> Non
             if _OWN_FILE.search(file.location) and 0 < (file.modified_ms or 0) < cutoff_ms
         ]
     )
+
+
+def _sealed(stored: msgspec.Struct) -> bytes:
+    """What these files say is committed as it stands, so one changed digit must not pass."""
+    return _with_checksum(msgspec.json.encode(stored).removesuffix(b"}"))
+
+
+def _with_checksum(members: bytes) -> bytes:
+    return b"%s%s%d}" % (members, _CHECKSUM_KEY, zlib.crc32(members))
 
 
 def _stored_file(file: OutputFile) -> _StoredFile:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from tablewright.core.errors import UnsupportedFeatureError
+import os
+
+from tablewright.core.errors import RefusedError, UnsupportedFeatureError
 from tablewright.core.iceberg.metadata import TableMetadata
 from tablewright.core.iceberg.partitioning import partition_field_type
 from tablewright.core.iceberg.specs import PartitionSpec
@@ -14,6 +16,7 @@ from tablewright.core.schema.types import (
     dotted_name,
     is_repeated,
 )
+from tablewright.core.storage.locations import has_scheme, join, split_location
 
 
 def check_readable(metadata: TableMetadata) -> None:
@@ -32,6 +35,13 @@ def check_writable(metadata: TableMetadata, *, beside_delta_log: bool) -> None:
             "any change; maintain the Delta table instead."
         )
     check_readable(metadata)
+    if not has_scheme(metadata.location) and not os.path.isabs(metadata.location):
+        file = os.path.realpath(split_location(metadata.file_location).path)
+        if not file.startswith(join(os.path.realpath(metadata.location), "")):
+            raise RefusedError(
+                f"{metadata.file_location} states the relative location {metadata.location}, "
+                "which from the current folder is another place; run from where it was written."
+            )
 
 
 def check_manifests_writable(metadata: TableMetadata, spec: PartitionSpec) -> None:
@@ -43,6 +53,11 @@ def check_manifests_writable(metadata: TableMetadata, spec: PartitionSpec) -> No
                 f"'{field.transform}', so files in spec {spec.spec_id} cannot be rewritten."
             )
         type_ = partition_field_type(metadata, field)
+        if isinstance(type_, OpaqueType):
+            raise UnsupportedFeatureError(
+                f"The partition field '{field.name}' has the type {type_}, "
+                f"so files in spec {spec.spec_id} cannot be rewritten."
+            )
         if metadata.find_column(field.source_id) is None and type_ is Primitive.UNKNOWN:
             raise UnsupportedFeatureError(
                 f"No schema holds the source of the partition field '{field.name}' any more, "

@@ -115,6 +115,8 @@ class TableMetadata:
         self.document = document
         self.uuid: str | None = document.get("table-uuid")
         self.location: str = document["location"].rstrip("/")
+        if not self.location:
+            raise ValueError("its location is empty, or the root of the disk")
         self.last_updated_ms = int(document["last-updated-ms"])
         self.last_column_id = int(document["last-column-id"])
         self.last_partition_id = int(document["last-partition-id"])

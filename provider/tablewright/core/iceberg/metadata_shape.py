@@ -28,7 +28,7 @@ class _Term(_Shape):
     source_id: _Int | None = None
     source_ids: list[_Int] | None = None
     field_id: _Int = 0
-    name: str = ""
+    name: Annotated[str, msgspec.Meta(min_length=1)] = "unnamed"
     transform: str = ""
 
 
