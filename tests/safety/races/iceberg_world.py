@@ -6,10 +6,12 @@ from pyiceberg.transforms import BucketTransform, IdentityTransform
 from pyiceberg.types import LongType
 
 from tablewright.core.iceberg.catalogs.sql import SqlCatalog
+from tablewright.core.iceberg.content_files import Content
 from tablewright.core.table import open_in_catalog
+from tests.safety.races import iceberg_v3
 from tests.safety.races.model import Definition, by_id, pick
 from tests.support.iceberg import Lake
-from tests.support.iceberg_reader import entries_of, stored_rows
+from tests.support.iceberg_reader import EQUALITY_DELETES, live_files, stored_rows
 
 SCHEMA = pa.schema([("id", pa.int64()), ("region", pa.string()), ("a", pa.int64())])
 TRANSFORMS = {"region": IdentityTransform(), "id": BucketTransform(2)}
@@ -23,6 +25,7 @@ class IcebergWorld:
         self.refs = {}
         self._snapshots = {}
         self._stored = {}
+        self._has_vectors = False
 
     def open(self, storage):
         return open_in_catalog("db.t", lambda: SqlCatalog("test", self._lake.uri, storage))
@@ -32,8 +35,18 @@ class IcebergWorld:
         return self._snapshots[self.refs["main"]][1] if self.refs else {}
 
     def append(self, rows):
-        self._lake.append(*self.definition.named(rows))
+        lake, named = self._lake, self.definition.named(rows)
+        if self._has_vectors:
+            data = pa.Table.from_pylist(named, lake.theirs.schema().as_arrow())
+            lake.commit(lake.write_file(data, spec_id=UNPARTITIONED), operation="append")
+        else:
+            lake.append(*named)
         self._wrote(self.rows | rows)
+
+    def upgrade(self):
+        if not self._has_vectors:
+            iceberg_v3.upgrade(self._lake)
+            self._has_vectors = True
 
     def upsert(self, rows, *, is_local):
         """Each row's new version and an equality delete of its old one, in a single commit.
@@ -52,10 +65,8 @@ class IcebergWorld:
         self._wrote(self.rows | rows)
 
     def delete_positions(self, ids):
-        by_partition = {}
-        for row in map(self._find, ids):
-            by_partition.setdefault((row.spec_id, row.partition), []).append((row, row.position))
-        self._lake.commit(*(self._lake.position_deletes(*each) for each in by_partition.values()))
+        rows = [*map(self._find, ids)]
+        (self._commit_vectors if self._has_vectors else self._commit_position_deletes)(rows)
         self._wrote({id_: row for id_, row in self.rows.items() if id_ not in ids})
 
     def drop_file(self, id_):
@@ -104,13 +115,15 @@ class IcebergWorld:
         return set(table.schema().column_names), frozenset(sources)
 
     def follow(self, job):
-        """A job's snapshots continue a branch, and hold what their parents do."""
+        """A job's snapshots continue a branch, and hold their parents' rows, with their ids."""
         table = self._lake.theirs
         new = [each for each in table.snapshots() if each.snapshot_id not in self._snapshots]
         for snapshot in sorted(new, key=lambda each: each.sequence_number):
             assert snapshot.summary.operation == Operation.REPLACE
             assert snapshot.parent_snapshot_id == self.refs[job.branch]
             self._record(table, snapshot, self._snapshots[snapshot.parent_snapshot_id][1])
+            inherited = self._lineage(snapshot.parent_snapshot_id)
+            assert inherited.items() <= self._lineage(snapshot.snapshot_id).items()
             self.refs[job.branch] = snapshot.snapshot_id
         assert {name: ref.snapshot_id for name, ref in table.refs().items()} == self.refs
         return len(new)
@@ -127,11 +140,30 @@ class IcebergWorld:
     def check_finally(self):
         """PyIceberg's own scan uses bounds and partition summaries, which ours does not."""
         table = self._lake.theirs
-        if not any(e.data_file.equality_ids for e in entries_of(table, table.current_snapshot())):
+        if all(f["content"] != EQUALITY_DELETES for f in live_files(table.current_snapshot())):
             rows = self.definition.named(self.rows)
             assert by_id(table.scan().to_arrow().to_pylist()) == rows
             found = table.scan("region = 'eu' AND id >= 4").to_arrow().to_pylist()
             assert by_id(found) == [r for r in rows if r["region"] == "eu" and r["id"] >= 4]
+
+    def _commit_position_deletes(self, rows):
+        by_partition = {}
+        for row in rows:
+            by_partition.setdefault((row.spec_id, row.partition), []).append((row, row.position))
+        self._lake.commit(*(self._lake.position_deletes(*each) for each in by_partition.values()))
+
+    def _commit_vectors(self, rows):
+        lake, files = self._lake, {row.path: row for row in rows}
+        kept = {(r.path, r.position) for r in self._stored[self.refs["main"]] if r not in rows}
+        targets = [
+            (row, [at for at in range(row.rows_in_file) if (path, at) not in kept])
+            for path, row in files.items()
+        ]
+        old = [f for f in lake.files(Content.POSITION_DELETES) if f.referenced_data_file in files]
+        lake.commit(*iceberg_v3.write_vectors(lake, targets), remove=old)
+
+    def _lineage(self, snapshot_id):
+        return {row.values["id"]: row.lineage for row in self._stored[snapshot_id] if row.lineage}
 
     def _retained(self, steps_back):
         retained = {snapshot.snapshot_id for snapshot in self._lake.theirs.snapshots()}
@@ -153,3 +185,5 @@ class IcebergWorld:
         definition, rows = self._snapshots[snapshot.snapshot_id]
         stored = self._stored[snapshot.snapshot_id] = stored_rows(table, snapshot)
         assert by_id(row.values for row in stored) == definition.named(rows)
+        row_ids = [row.lineage[0] for row in stored if row.lineage]
+        assert len(row_ids) == len(set(row_ids))

@@ -262,6 +262,11 @@ class IcebergRaces(Races):
         with self.writing(rival) as world:
             world.toggle_partitioning(column)
 
+    @rule(rival=rivals)
+    def upgrade_to_version_3(self, rival):
+        with self.writing(rival) as world:
+            world.upgrade()
+
     @rule(name=st.sampled_from(["tag", "other tag", "side"]), steps_back=st.integers(0, 5))
     def set_ref(self, name, steps_back):
         with self.writing() as world:
