@@ -76,9 +76,13 @@ def _statistics(array: pa.Array, field: Field) -> ColumnStatistics:
         is_nan = pc.is_nan(array)
         nans, ordinary = is_nan.true_count, array.filter(pc.invert(is_nan))
     extremes = pc.min_max(ordinary)
-    lower, upper = values_of(
-        pa.concat_arrays([pa.repeat(extremes[end], 1) for end in ("min", "max")])
-    )
+    try:
+        lower, upper = values_of(
+            pa.concat_arrays([pa.repeat(extremes[end], 1) for end in ("min", "max")])
+        )
+    except UnicodeError:
+        # Spark stores any bytes as text.
+        lower = upper = None
     return ColumnStatistics(0, len(array), array.null_count, nans, lower, upper)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tablewright.core.errors import UnsupportedFeatureError
 from tablewright.core.rewrite import murmur
 from tablewright.core.rewrite.buffers import (
     Vector,
@@ -134,7 +135,10 @@ def _shortest_big_endian(decimals: pa.Array) -> tuple[Vector, Vector, Vector]:
 
 def _truncate(array: pa.Array, source: Type, width: int) -> pa.Array:
     if source is Primitive.STRING:
-        return pc.utf8_slice_codeunits(array, 0, width)
+        try:
+            return pc.utf8_slice_codeunits(array, 0, width)
+        except pa.ArrowInvalid:
+            raise UnsupportedFeatureError("Text that is not UTF-8 cannot be truncated.") from None
     if source is Primitive.BINARY:
         return pc.binary_slice(array, 0, width)
     if isinstance(source, DecimalType):

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 import pyarrow as pa
 
-from tablewright.core.errors import InvalidArgumentError
+from tablewright.core.errors import InvalidArgumentError, UnsupportedFeatureError
 from tablewright.core.rewrite import zorder
 from tablewright.core.rewrite.keys import Clustering, Key, comparable, run_edges
 from tablewright.core.rewrite.sorting import SortKey, Workspace, sorted_batches
@@ -76,10 +76,19 @@ class Arrangement:
             )
             keys = [batch.column(name) for name, _, _ in self._partition_keys]
             for start, end in itertools.pairwise(run_edges(keys, rows.num_rows)):
-                identity = [values_of(key.slice(start, 1))[0] for key in keys]
+                identity = [_partition_value(key.slice(start, 1)) for key in keys]
                 part = rows.slice(start, end - start)
                 yield None if identity == current else self._values_of(part.slice(0, 1)), part
                 current = identity
 
     def _values_of(self, row: pa.RecordBatch) -> PartitionValues:
-        return tuple(values_of(key.values(row, self._fields))[0] for key in self._partition_by)
+        return tuple(_partition_value(key.values(row, self._fields)) for key in self._partition_by)
+
+
+def _partition_value(single: pa.Array) -> Value | None:
+    try:
+        return values_of(single)[0]
+    except UnicodeError:
+        raise UnsupportedFeatureError(
+            "Text that is not UTF-8 cannot be a partition value."
+        ) from None

@@ -84,7 +84,7 @@ class PositionDeletes:
             if paths.null_count or positions.null_count or (positions.to_numpy() < 0).any():
                 raise CorruptTableError(f"{file.path} has a null path or an invalid position.")
             for start, end in itertools.pairwise(run_edges([paths], len(paths))):
-                by_path[paths[start].as_py()] |= _bitmap_of(positions[start:end])
+                by_path[_path_of(paths[start], file)] |= _bitmap_of(positions[start:end])
         if file.referenced_data_file is None:
             self._paths_named[file.identity] = frozenset(by_path)
         return by_path
@@ -101,6 +101,13 @@ class PositionDeletes:
             raise CorruptTableError(
                 f"The deletion vector at {file.content_offset} in {file.path} is invalid: {error}."
             ) from None
+
+
+def _path_of(text: pa.Scalar, file: ContentFile) -> str:
+    try:
+        return str(text.as_py())
+    except UnicodeError:
+        raise CorruptTableError(f"{file.path} has a path that is not UTF-8.") from None
 
 
 def _bitmap_of(positions: pa.Array) -> BitMap64:
