@@ -1,12 +1,14 @@
 """Runs Tablewright and its peers in turn on fresh copies of a table, and prints the medians."""
 
 import argparse
+import compileall
 import os
 import statistics
 import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
+import tablewright
 from benchmarks.running import bench_of
 from benchmarks.workloads import WORKLOADS
 
@@ -62,6 +64,8 @@ def print_row(*cells):
 def main():
     arguments = parse_arguments()
     os.environ.update(AWS_EC2_METADATA_DISABLED="true", SPARK_LOCAL_IP="127.0.0.1")
+    # As pip does for the peers, but not for an editable install.
+    compileall.compile_dir(Path(tablewright.__file__).parent, quiet=1)
     peers = ", ".join(f"{name} {version(name)}" for name in PEERS)
     print(f"{os.cpu_count()} cores, scale {arguments.scale}, {arguments.runs} runs, {peers}\n")
     print_row(*COLUMNS)

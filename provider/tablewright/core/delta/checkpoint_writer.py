@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import uuid
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import BinaryIO
@@ -24,7 +25,7 @@ from tablewright.core.quantities import MIB
 from tablewright.core.storage.files import NameTakenError, Storage
 from tablewright.core.storage.locations import file_name, join
 
-_BUFFER_SIZE = 32 * MIB
+_BUFFER_SIZE = 24 * MIB
 _REPEATING_COLUMNS = [
     f"{column}.key_value.{side}"
     for column in ("add.partitionValues", "add.tags", "remove.partitionValues")
@@ -109,10 +110,9 @@ class CheckpointWriter:
         with ExitStack() as stack:
             outputs = [stack.enter_context(self._open(location)) for location in locations]
             with ExitStack() as writers:
-                parts = [
-                    _Part(writers.enter_context(self._parquet_writer(output, schema)))
-                    for output in outputs
-                ]
+                opened = [writers.enter_context(self._parquet_writer(o, schema)) for o in outputs]
+                encoder = writers.enter_context(_Encoder())
+                parts = [_Part(writer, encoder) for writer in opened]
                 if table_actions:
                     # Spark hashes their null path to the seed.
                     parts[SEED % len(parts)].add(table_action_rows(table_actions, schema))
@@ -124,6 +124,7 @@ class CheckpointWriter:
                         max(parts, key=lambda part: part.size).flush()
                 for part in parts:
                     part.flush()
+                encoder.wait()
 
     def _parquet_writer(self, output: BinaryIO, schema: pa.Schema) -> pq.ParquetWriter:
         return pq.ParquetWriter(
@@ -146,11 +147,28 @@ def table_action_rows(actions: Sequence[Action], schema: pa.Schema) -> pa.Record
         raise CorruptTableError(f"The log holds an action with a wrong type: {error}.") from None
 
 
+class _Encoder(ThreadPoolExecutor):
+    """Encodes one row group while the next is gathered. Leaving it waits for that one."""
+
+    def __init__(self) -> None:
+        super().__init__(1, "tablewright-checkpoint")
+        self._running: Future[None] | None = None
+
+    def write(self, writer: pq.ParquetWriter, rows: pa.Table) -> None:
+        self.wait()
+        self._running = self.submit(writer.write_table, rows)
+
+    def wait(self) -> None:
+        if self._running:
+            self._running.result()
+
+
 class _Part:
     """Gathers batches into row groups."""
 
-    def __init__(self, writer: pq.ParquetWriter) -> None:
+    def __init__(self, writer: pq.ParquetWriter, encoder: _Encoder) -> None:
         self._writer = writer
+        self._encoder = encoder
         self._batches: list[pa.RecordBatch] = []
         self.size = 0
 
@@ -160,7 +178,7 @@ class _Part:
 
     def flush(self) -> None:
         if self._batches:
-            self._writer.write_table(pa.Table.from_batches(self._batches))
+            self._encoder.write(self._writer, pa.Table.from_batches(self._batches))
         self._batches, self.size = [], 0
 
 

@@ -61,6 +61,13 @@ class Block:
             raise _damaged(self.pieces[0][0], error) from None
 
 
+def table_actions_of(storage: Storage, files: Sequence[StoredFile]) -> list[Action]:
+    """Both come oldest first."""
+    with thread_pool(1) as pool:
+        found = list(map_ahead(pool, Block.table_actions, blocks_newest_first(storage, files), 3))
+    return [action for actions in reversed(found) for action in actions]
+
+
 def blocks_newest_first(storage: Storage, files: Sequence[StoredFile]) -> Iterator[Block]:
     """Small files are joined and large ones are split. `files` come oldest first."""
     pieces: list[tuple[str, bytes]] = []

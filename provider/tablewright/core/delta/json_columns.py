@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from tablewright.core.delta.actions import FILE_ACTIONS, TEXT, TEXT_MAP
 
@@ -61,8 +62,10 @@ def _column(parents: Sequence[Any], field: pa.Field) -> pa.Array:
 
 
 def _maps(texts: list[msgspec.Raw]) -> pa.Array:
-    if texts.count(_NULL) == len(texts):
+    if texts[0] is _NULL and texts.count(_NULL) == len(texts):
         return pa.nulls(len(texts), TEXT_MAP)
-    encoded = pa.array(list(map(bytes, texts)), pa.large_binary()).dictionary_encode()
+    # JSON holds no zero byte.
+    joined = pa.array([b"\0".join(texts)], pa.large_binary())
+    encoded = pc.split_pattern(joined, b"\0").flatten().dictionary_encode()
     distinct = list(map(_MAP_DECODER.decode, encoded.dictionary.to_numpy(zero_copy_only=False)))
     return pa.array(distinct, TEXT_MAP).take(encoded.indices)

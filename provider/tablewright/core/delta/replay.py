@@ -19,7 +19,7 @@ from tablewright.core.delta.json_actions import Block, blocks_newest_first
 from tablewright.core.delta.parsed_stats import record_counts
 from tablewright.core.delta.paths import canonical_paths
 from tablewright.core.delta.snapshot import Snapshot
-from tablewright.core.rewrite.threads import map_ahead, thread_pool
+from tablewright.core.rewrite.threads import chain_ahead, map_ahead, thread_pool
 from tablewright.core.storage.files import Storage
 
 _PARSING_THREADS = 2
@@ -40,13 +40,14 @@ def replay(storage: Storage, snapshot: Snapshot) -> Iterator[FileActions]:
             fresh = rows[_unseen(keys, seen)]
             seen.update(keys)
             yield _select(batch, fresh)
-    if snapshot.checkpoint:
-        columns = snapshot.physical_schema.struct
-        for batch in read_file_actions(storage, snapshot.checkpoint, columns):
-            rows = _file_rows(batch)
-            if seen:
-                rows = rows[_unseen(_as_list(_keys(batch, rows)), seen)]
-            yield _select(batch, rows)
+        if snapshot.checkpoint:
+            columns = snapshot.physical_schema.struct
+            batches = read_file_actions(storage, snapshot.checkpoint, columns)
+            for batch in chain_ahead(pool, [batches], lambda _: 1, step_weight=1, window=1):
+                rows = _file_rows(batch)
+                if seen:
+                    rows = rows[_unseen(_as_list(_keys(batch, rows)), seen)]
+                yield _select(batch, rows)
 
 
 def live_files(storage: Storage, snapshot: Snapshot) -> Iterator[tuple[AddFile, int | None]]:

@@ -11,7 +11,7 @@ from tablewright.core.delta.actions import Action
 from tablewright.core.delta.checkpoint_instance import CheckpointInstance
 from tablewright.core.delta.checkpoint_reader import UnreadableCheckpointError, open_checkpoint
 from tablewright.core.delta.features import require_readable
-from tablewright.core.delta.json_actions import blocks_newest_first
+from tablewright.core.delta.json_actions import table_actions_of
 from tablewright.core.delta.log import LOG_FOLDER, LogGapError, LogListing, is_log_file, list_log
 from tablewright.core.delta.snapshot import Checkpoint, Snapshot, TableState
 from tablewright.core.errors import InvalidArgumentError, TableNotFoundError
@@ -90,8 +90,7 @@ class DeltaTable:
 
     def table_actions(self, commits: Sequence[StoredFile]) -> list[Action]:
         """The actions of these commits other than adds and removes, oldest first."""
-        blocks = [block.table_actions() for block in blocks_newest_first(self.storage, commits)]
-        return [action for actions in reversed(blocks) for action in actions]
+        return table_actions_of(self.storage, commits)
 
     def _load(self, version: int | None, damaged: _Damaged) -> Snapshot:
         try:

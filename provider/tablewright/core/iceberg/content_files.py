@@ -54,7 +54,7 @@ class StoredMetrics(Protocol):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ContentFile:
-    """`position` in its manifest and the sequence numbers are set by reading, where known.
+    """The `manifest`, the `position` in it and the sequence numbers are set by reading.
 
     Writing ignores them for a new file: the snapshot gives the data sequence number, and the file
     sequence number is always inherited from the commit.
@@ -76,6 +76,7 @@ class ContentFile:
     referenced_data_file: str | None = None
     content_offset: int | None = None
     content_size: int | None = None
+    manifest: str = ""
     position: int | None = None
     data_sequence_number: int | None = None
     file_sequence_number: int | None = None

@@ -95,6 +95,7 @@ class _Chunk:
     partition: PartitionValues = ()
     rows: pa.Table | StoredRowGroup | None = None
     ends_partition: bool = False
+    decoded_size: int = 0
 
 
 def rewrite(
@@ -139,7 +140,7 @@ class _Pipeline:
         self._prefetch_bytes = memory // 16
         self._max_chunk_bytes = min(_MAX_HELD_BYTES, memory // 2 // (self._workers + 2))
         self._workspace = Workspace(
-            min(_MAX_HELD_BYTES, memory // 3), options.spill_directory, control
+            min(_MAX_HELD_BYTES, memory // 3), options.spill_directory, control, self._workers
         )
         self._row_group_size = max(
             _MIN_ROW_GROUP_SIZE, min(parquet.row_group_size, sizes.target // _ROW_GROUPS_PER_FILE)
@@ -254,8 +255,9 @@ class _Pipeline:
             self._time_up = error
 
     def _weigh(self, chunk: _Chunk) -> float:
-        size = chunk.rows.size if isinstance(chunk.rows, StoredRowGroup) else 0
-        return max(1, size / self._max_chunk_bytes)
+        """Small chunks count for less, so that reading goes on while a large one is encoded."""
+        size = chunk.rows.size if isinstance(chunk.rows, StoredRowGroup) else chunk.decoded_size
+        return max(1 / 8, size / self._max_chunk_bytes)
 
     def _check(self) -> None:
         check_time(self._control)
@@ -271,22 +273,26 @@ class _Pipeline:
         partition: PartitionValues = ()
         held: list[pa.RecordBatch] = []
         held_bytes = 0
+
+        def chunk(*, ends_partition: bool) -> _Chunk:
+            return _Chunk(job, partition, pa.Table.from_batches(held), ends_partition, held_bytes)
+
         for new_partition, batch in parts:
             if new_partition is not None:
                 if held:
-                    yield _Chunk(job, partition, pa.Table.from_batches(held), ends_partition=True)
+                    yield chunk(ends_partition=True)
                 partition, held, held_bytes = new_partition, [], 0
             while batch.num_rows:
                 if held and held_bytes >= 0.95 * self._chunk_bytes:
                     self._check()
-                    yield _Chunk(job, partition, pa.Table.from_batches(held))
+                    yield chunk(ends_partition=False)
                     held, held_bytes = [], 0
                 rows = rows_in(self._chunk_bytes - held_bytes, batch)
                 held.append(batch.slice(0, rows))
                 held_bytes += held[-1].nbytes
                 batch = batch.slice(held[-1].num_rows)
         if held:
-            yield _Chunk(job, partition, pa.Table.from_batches(held), ends_partition=True)
+            yield chunk(ends_partition=True)
 
     def _encode(self, chunk: _Chunk) -> tuple[_Chunk, list[EncodedRowGroup]]:
         if isinstance(chunk.rows, StoredRowGroup):

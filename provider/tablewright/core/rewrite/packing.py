@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from tablewright.core.errors import InvalidArgumentError
@@ -65,57 +65,47 @@ def has_many_deletes(
     return bool(rows and deleted_rows / rows >= options.delete_ratio_threshold)
 
 
+@dataclass
+class _Group(Generic[File]):
+    files: list[File] = field(default_factory=list)
+    size: int = 0
+    due: bool = False
+
+
 def pack(
     candidates: Iterable[Candidate[File]], sizes: FileSizes, options: CompactOptions
 ) -> list[list[File]]:
     """The groups to rewrite, in the order to rewrite them. Files keep their order in a group."""
-    partitions: dict[Hashable, list[Candidate[File]]] = defaultdict(list)
+    capacity = min(options.max_file_group_size, options.max_bytes or options.max_file_group_size)
+    partitions: dict[Hashable, list[_Group[File]]] = defaultdict(list)
     for candidate in candidates:
         if options.rewrite_all or candidate.is_wanted(sizes):
-            partitions[candidate.partition].append(candidate)
-    capacity = min(options.max_file_group_size, options.max_bytes or options.max_file_group_size)
-    groups = [
-        group
-        for files in partitions.values()
-        for group in _bins(files, capacity)
-        if _is_worthwhile(group, sizes, options)
-    ]
+            bins = partitions[candidate.partition]
+            if not bins or bins[-1].size + candidate.size > capacity:
+                bins.append(_Group())
+            bins[-1].files.append(candidate.file)
+            bins[-1].size += candidate.size
+            bins[-1].due |= candidate.due
+    groups = [g for bins in partitions.values() for g in bins if _is_worthwhile(g, sizes, options)]
     if options.rewrite_job_order != "none":
         measure, direction = options.rewrite_job_order.split("-")
-        groups.sort(key=len if measure == "files" else _size, reverse=direction == "desc")
-    return [[candidate.file for candidate in group] for group in _within(groups, options.max_bytes)]
+        groups.sort(
+            key=lambda group: len(group.files) if measure == "files" else group.size,
+            reverse=direction == "desc",
+        )
+    return [group.files for group in _within(groups, options.max_bytes)]
 
 
-def _size(group: Sequence[Candidate[File]]) -> int:
-    return sum(candidate.size for candidate in group)
-
-
-def _bins(files: Iterable[Candidate[File]], capacity: int) -> Iterator[list[Candidate[File]]]:
-    group: list[Candidate[File]] = []
-    size = 0
-    for candidate in files:
-        if group and size + candidate.size > capacity:
-            yield group
-            group, size = [], 0
-        group.append(candidate)
-        size += candidate.size
-    yield group
-
-
-def _is_worthwhile(
-    group: Sequence[Candidate[File]], sizes: FileSizes, options: CompactOptions
-) -> bool:
-    size = _size(group)
-    if options.rewrite_all or size > sizes.maximum or any(candidate.due for candidate in group):
+def _is_worthwhile(group: _Group[File], sizes: FileSizes, options: CompactOptions) -> bool:
+    if options.rewrite_all or group.size > sizes.maximum or group.due:
         return True
-    return len(group) > 1 and (len(group) >= options.min_input_files or size > sizes.target)
+    count = len(group.files)
+    return count > 1 and (count >= options.min_input_files or group.size > sizes.target)
 
 
-def _within(
-    groups: Iterable[list[Candidate[File]]], max_bytes: int | None
-) -> Iterator[list[Candidate[File]]]:
+def _within(groups: Iterable[_Group[File]], max_bytes: int | None) -> Iterator[_Group[File]]:
     spent = 0
     for group in groups:
-        if max_bytes is None or spent + _size(group) <= max_bytes:
-            spent += _size(group)
+        if max_bytes is None or spent + group.size <= max_bytes:
+            spent += group.size
             yield group

@@ -13,11 +13,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tablewright.core.control import RunControl
-from tablewright.core.rewrite.spill import SpillFile
+from tablewright.core.rewrite.buffers import contiguous
+from tablewright.core.rewrite.spill import SpillFile, packed
 from tablewright.core.rewrite.stopping import check_time, result_unless_stopped
 from tablewright.core.rewrite.stored_rows import rows_in
-from tablewright.core.rewrite.threads import thread_pool
+from tablewright.core.rewrite.threads import map_ahead, thread_pool
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 # A column's name, its direction and where its nulls go, in Arrow's words.
@@ -35,12 +37,20 @@ class Workspace:
     budget: int
     spill_directory: str | None
     control: RunControl
+    workers: int = 1
 
     def run(self, function: Callable[..., Result], *arguments: object) -> Result:
         """On another thread, because nothing interrupts Arrow in a sort of many seconds."""
         with thread_pool(1) as pool:
             future = pool.submit(function, *arguments)
-            return result_unless_stopped(future, lambda: check_time(self.control))
+            return result_unless_stopped(future, self.check)
+
+    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        with thread_pool(self.workers) as pool:
+            yield from map_ahead(pool, function, items, 2 * self.workers, check=self.check)
+
+    def check(self) -> None:
+        check_time(self.control)
 
 
 @dataclass
@@ -61,7 +71,7 @@ def sorted_batches(
             held.append(batch)
             held_bytes += batch.nbytes
             if held_bytes >= workspace.budget:
-                runs.append(_spill([workspace.run(_sort, held, keys)], 0, keys, workspace, files))
+                runs.append(_spill([_sort(held, keys, workspace)], 0, keys, workspace, files))
                 held_bytes = 0
                 while len(runs) >= _MERGE_WIDTH and runs[-_MERGE_WIDTH].merges == runs[-1].merges:
                     merged = _merge(runs[-_MERGE_WIDTH:], keys, workspace)
@@ -69,24 +79,40 @@ def sorted_batches(
                         _spill(merged, runs[-1].merges + 1, keys, workspace, files)
                     ]
         if held and not runs:
-            yield workspace.run(_sort, held, keys)
+            yield _sort(held, keys, workspace)
         elif runs:
             if held:
-                runs.append(_spill([workspace.run(_sort, held, keys)], 0, keys, workspace, files))
+                runs.append(_spill([_sort(held, keys, workspace)], 0, keys, workspace, files))
             yield from _merge(runs, keys, workspace)
 
 
-def _sort(batches: list[pa.RecordBatch], keys: Sequence[SortKey]) -> pa.RecordBatch:
-    """Empties `batches`, and frees each column as soon as its sorted copy exists."""
-    schema = batches[0].schema
-    columns = pa.Table.from_batches(batches).columns
+def _sort(
+    batches: list[pa.RecordBatch], keys: Sequence[SortKey], workspace: Workspace
+) -> pa.RecordBatch:
+    """Empties `batches`."""
+    rows = pa.Table.from_batches(batches)
     batches.clear()
-    for at, column in enumerate(columns):
-        columns[at] = column.combine_chunks()
-    order = pc.sort_indices(pa.RecordBatch.from_arrays(columns, schema=schema), sort_keys=keys)
-    for at, column in enumerate(columns):
-        columns[at] = column.take(order)
-    return pa.RecordBatch.from_arrays(columns, schema=schema)
+    order = workspace.run(_order, rows.select(_names(keys)), keys)
+    columns, schema = rows.columns, rows.schema
+    del rows
+    return _reordered(columns, schema, order, workspace)
+
+
+def _order(rows: pa.Table, keys: Sequence[SortKey]) -> pa.Array:
+    rows = rows.combine_chunks()
+    # Only z-values are unsigned. They have no nulls, and ties need not keep their order.
+    if rows.schema.types == [pa.uint64()]:
+        return pa.array(np.argsort(rows.column(0).to_numpy()))
+    return pc.sort_indices(rows, sort_keys=keys)
+
+
+def _reordered(
+    columns: list[pa.Array], schema: pa.Schema, order: pa.Array, workspace: Workspace
+) -> pa.RecordBatch:
+    """Empties `columns`, and frees each as soon as its copy exists."""
+    released = (columns.pop(0) for _ in range(len(columns)))
+    taken = workspace.map(lambda column: contiguous(column).take(order), released)
+    return pa.RecordBatch.from_arrays(list(taken), schema=schema)
 
 
 def _spill(
@@ -103,11 +129,12 @@ def _spill(
     key_names = _names(keys)
     for batch in itertools.chain([first], batches):
         block_rows = rows_in(workspace.budget // _BLOCKS_PER_BUDGET, batch)
-        for start in range(0, batch.num_rows, block_rows):
-            check_time(workspace.control)
-            run.blocks.append(batch.slice(start, block_rows))
-            # A slice would keep the whole batch alive.
-            run.first_keys.append(batch.select(key_names).take([start]))
+        starts = range(0, batch.num_rows, block_rows)
+        for block in workspace.map(packed, (batch.slice(at, block_rows) for at in starts)):
+            workspace.check()
+            run.blocks.append(block)
+        # A slice would keep the whole batch alive.
+        run.first_keys.append(batch.select(key_names).take(list(starts)))
     return run
 
 
@@ -121,10 +148,9 @@ def _merge(
     step = _BLOCKS_PER_BUDGET // 2
     carried: list[pa.RecordBatch] = []
     for start in range(0, len(schedule), step):
-        check_time(workspace.control)
-        loaded = [blocks[at][0].read(blocks[at][1]) for at in schedule[start : start + step]]
-        rows = pa.concat_batches([*carried, *loaded])
-        del loaded
+        workspace.check()
+        due = (blocks[at] for at in schedule[start : start + step])
+        rows = pa.concat_batches([*carried, *workspace.map(lambda b: b[0].read(b[1]), due)])
         fence = [first_keys.slice(at, 1) for at in schedule[start + step : start + step + 1]]
         fenced = pa.concat_batches([rows.select(_names(keys)), *fence])
         order = workspace.run(pc.sort_indices, fenced, keys).to_numpy()
@@ -132,7 +158,7 @@ def _merge(
         final = int(np.argmax(order)) if fence else rows.num_rows
         carried = [rows.take(order[final + 1 :])]
         if final:
-            yield workspace.run(rows.take, order[:final])
+            yield _reordered(rows.columns, rows.schema, pa.array(order[:final]), workspace)
     for run in runs:
         run.blocks.close()
 

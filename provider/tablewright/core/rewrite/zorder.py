@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from tablewright.core.rewrite.buffers import Vector
 from tablewright.core.rewrite.sorting import Workspace
-from tablewright.core.rewrite.spill import SpillFile
+from tablewright.core.rewrite.spill import SpillFile, packed
 
 Z_COLUMN = "z"
 MAX_COLUMNS = 16
@@ -38,7 +38,7 @@ def with_z_values(
             if overflow is None:
                 overflow = SpillFile(batch.schema, workspace.spill_directory)
                 files.enter_context(closing(overflow))
-            overflow.append(batch)
+            overflow.append(packed(batch))
         if not held_bytes:
             return
         bits = min(_RANK_BITS, 64 // len(columns))
@@ -49,10 +49,9 @@ def with_z_values(
             ranks = [_ranks(batch.column(c), b) for c, b in zip(columns, boundaries, strict=True)]
             return batch.append_column(Z_COLUMN, pa.array(_interleave(ranks, bits)))
 
-        while held:
-            yield ranked(held.pop())
-        if overflow:
-            yield from (ranked(overflow.read(index)) for index in range(len(overflow)))
+        yield from workspace.map(ranked, (held.pop() for _ in range(len(held))))
+        if spilled := overflow:
+            yield from workspace.map(lambda at: ranked(spilled.read(at)), range(len(spilled)))
 
 
 class _Sample:

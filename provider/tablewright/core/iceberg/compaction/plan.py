@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+import array
 import dataclasses
 import functools
-from collections.abc import Iterable, Iterator, Sequence
+import itertools
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+
+import numpy as np
 
 from tablewright.core.control import RunControl
 from tablewright.core.errors import (
@@ -48,7 +53,10 @@ class FileGroup:
 
     files: tuple[ContentFile, ...]
     changes_spec: bool
-    manifests: frozenset[str]
+
+    @property
+    def manifests(self) -> set[str]:
+        return {file.manifest for file in self.files}
 
 
 @dataclass(frozen=True)
@@ -139,8 +147,7 @@ def plan_compaction(
         and (pruner is None or pruner.may_match_manifest(manifest))
     ]
     selector = Selector(metadata, output_spec, searched, deletes, plan.sizes, options)
-    holders: dict[str, str] = {}
-    files = _matching_files(storage, metadata, searched, pruner, holders, control)
+    files = _distinct(lambda: _matching_files(storage, metadata, searched, pruner, control))
     if among:
         files = (file for file in files if file.path in among.paths)
     groups = pack(map(selector.candidate, files), plan.sizes, options)
@@ -149,7 +156,7 @@ def plan_compaction(
     return dataclasses.replace(
         plan,
         deletes=deletes,
-        groups=tuple(_group_of(files, output_spec, deletes, holders) for files in groups),
+        groups=tuple(_group_of(files, output_spec, deletes) for files in groups),
         data_manifests=frozenset(manifest.manifest_path for manifest in data_manifests),
     )
 
@@ -202,39 +209,44 @@ def _matching_files(
     metadata: TableMetadata,
     manifests: Sequence[ManifestFile],
     pruner: Pruner | None,
-    holders: dict[str, str],
     control: RunControl,
 ) -> Iterator[ContentFile]:
-    """Oldest manifest first, so that rows which arrived together stay together.
-
-    `holders` receives the manifest of each file.
-    """
+    """Oldest manifest first, so that rows which arrived together stay together."""
     oldest_first = sorted(manifests, key=lambda m: -(m.min_sequence_number or 0))[::-1]
     read = read_manifests(storage, metadata, oldest_first, with_stats=pruner is not None)
-    for manifest, entries in read:
+    for _, entries in read:
         control.check()
         for file in (entry.file for entry in entries if entry.is_live):
-            if pruner and not pruner.may_match_file(file):
-                continue
-            if file.path in holders:
-                raise CorruptTableError(
-                    f"{file.path} is live twice, so engines may disagree on the table's rows."
-                )
-            holders[file.path] = manifest.manifest_path
-            yield file.without_stats() if pruner else file
+            if not pruner:
+                yield file
+            elif pruner.may_match_file(file):
+                yield file.without_stats()
+
+
+def _distinct(read: Callable[[], Iterator[ContentFile]]) -> Iterator[ContentFile]:
+    """Only the paths' hashes are held, and the files are read again if two are equal."""
+    hashes = array.array("q")
+    for file in read():
+        hashes.append(hash(file.path))
+        yield file
+    ordered = np.frombuffer(hashes, np.int64)
+    ordered.sort()
+    if repeated := set(ordered[1:][ordered[1:] == ordered[:-1]].tolist()):
+        paths = Counter(file.path for file in read() if hash(file.path) in repeated)
+        for path in (path for path, count in paths.items() if count > 1):
+            raise CorruptTableError(
+                f"{path} is live twice, so engines may disagree on the table's rows."
+            )
 
 
 def _group_of(
-    files: list[ContentFile],
-    output_spec: PartitionSpec,
-    deletes: DeleteIndex,
-    holders: dict[str, str],
+    files: list[ContentFile], output_spec: PartitionSpec, deletes: DeleteIndex
 ) -> FileGroup:
-    involved = (other for file in files for other in (file, *deletes.positional(file)))
-    if any(file.key_metadata for file in involved):
+    positional = map(deletes.positional, files) if deletes.files else ()
+    if any(file.key_metadata for file in itertools.chain(files, *positional)):
         raise UnsupportedFeatureError("The table uses encryption, which is not supported.")
     changes_spec = files[0].spec_id != output_spec.spec_id
     if changes_spec:
         first_seen: dict[object, int] = {}
         files.sort(key=lambda file: first_seen.setdefault(file.partition_key, len(first_seen)))
-    return FileGroup(tuple(files), changes_spec, frozenset(holders[file.path] for file in files))
+    return FileGroup(tuple(files), changes_spec)

@@ -95,7 +95,6 @@ class IcebergSharing:
                 FileGroup(
                     tuple(by_path[path] for path in group.inputs["paths"]),
                     by_path[group.inputs["paths"][0]].spec_id != plan.output_spec.spec_id,
-                    frozenset(group.inputs["manifests"]),
                 )
                 for group in groups
             ),

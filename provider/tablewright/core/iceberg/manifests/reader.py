@@ -5,11 +5,16 @@ from __future__ import annotations
 import io
 import sys
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import Any
 
 from tablewright.core.errors import CorruptTableError, UnsupportedFeatureError
-from tablewright.core.iceberg.content_files import NO_METRICS, Content, ContentFile
+from tablewright.core.iceberg.content_files import (
+    NO_METRICS,
+    Content,
+    ContentFile,
+    comparable_partition,
+)
 from tablewright.core.iceberg.manifests.entries import ManifestEntry, Status
 from tablewright.core.iceberg.manifests.manifest_list import ManifestFile
 from tablewright.core.iceberg.manifests.records import EncodedDataFile, RecordLayout, layout_of
@@ -25,6 +30,7 @@ from tablewright.core.storage.files import Storage
 
 # Decoding holds the interpreter's lock, so threads only hide the store's latency.
 _FETCHED_AHEAD = 8
+_MOST_SHARED_VALUES = 100_000
 
 _STATUSES = {status.value: status for status in Status}
 _CONTENTS = {content.value: content for content in Content}
@@ -44,10 +50,13 @@ def read_manifests(
             raise UnsupportedFeatureError("The table uses encryption, which is not supported.")
         return manifest, storage.read(manifest.manifest_path)
 
+    shared: dict[Hashable, Any] = {}
     with thread_pool(_FETCHED_AHEAD) as pool:
         for manifest, data in map_ahead(pool, fetch, manifests, _FETCHED_AHEAD):
+            if len(shared) > _MOST_SHARED_VALUES:
+                shared.clear()
             with avro.decoding(manifest.manifest_path):
-                entries = list(_entries(data, metadata, manifest, with_stats))
+                entries = list(_entries(data, metadata, manifest, with_stats, shared))
             _check_whole(manifest, entries, len(data))
             yield manifest, entries
 
@@ -79,8 +88,13 @@ def _check_whole(manifest: ManifestFile, entries: list[ManifestEntry], length: i
 
 
 def _entries(
-    data: bytes, metadata: TableMetadata, manifest: ManifestFile, with_stats: bool
+    data: bytes,
+    metadata: TableMetadata,
+    manifest: ManifestFile,
+    with_stats: bool,
+    shared: dict[Hashable, Any],
 ) -> Iterator[ManifestEntry]:
+    """Values that many files have are `shared`, since a plan may hold millions of files."""
     spec = metadata.specs.get(manifest.partition_spec_id)
     if spec is None:
         raise CorruptTableError(
@@ -103,12 +117,13 @@ def _entries(
         elif first_row_id is None and status is not Status.DELETED:
             first_row_id = next_row_id
             next_row_id += record["record_count"]
+        partition = partition_of(get("partition", {}))
         file = ContentFile(
             path=record["file_path"],
             content=_CONTENTS[get("content") or 0],
             file_format=sys.intern(record["file_format"]),
             spec_id=spec.spec_id,
-            partition=partition_of(get("partition", {})),
+            partition=shared.setdefault((spec.spec_id, comparable_partition(partition)), partition),
             record_count=record["record_count"],
             file_size=record["file_size_in_bytes"],
             stored_metrics=EncodedDataFile(layout, encoded, stated_row_id)
@@ -122,7 +137,8 @@ def _entries(
             referenced_data_file=get("referenced_data_file"),
             content_offset=get("content_offset"),
             content_size=get("content_size_in_bytes"),
-            position=position,
+            manifest=manifest.manifest_path,
+            position=shared.setdefault(position, position),
             data_sequence_number=_stated_or(get("sequence_number"), inherited),
             file_sequence_number=_stated_or(get("file_sequence_number"), inherited),
         )
