@@ -1,13 +1,14 @@
 """Each kind of file is damaged in each way, and every operation runs on the result."""
 
 import functools
+import json
 import random
 
 import pyarrow as pa
 import pytest
 
 from tablewright import open_table
-from tablewright.errors import CorruptTableError
+from tablewright.errors import CorruptTableError, TablewrightError
 from tests.support.damage import (
     DAMAGES,
     DELTA_OPERATIONS,
@@ -15,9 +16,11 @@ from tests.support.damage import (
     DeltaSpecimen,
     IcebergSpecimen,
     PuffinSpecimen,
+    SidecarSpecimen,
     without_last_record,
 )
 from tests.support.file_system_catalog import FileSystemCatalog
+from tests.support.iceberg import Lake, numbered
 from tests.support.soak import SEED, SOAK
 
 READING_ROWS = {"verify", "compact", "compact-in-parts"}
@@ -37,6 +40,8 @@ NEEDED_BY = {
     (PuffinSpecimen, "puffin"): READING_ROWS,
     (DeltaSpecimen, "commit"): READING_THE_LOG,
     (DeltaSpecimen, "checkpoint"): set(DELTA_OPERATIONS),
+    (SidecarSpecimen, "v2 checkpoint"): set(DELTA_OPERATIONS),
+    (SidecarSpecimen, "sidecar"): {*READING_THE_LOG, "inspect", "files"} - {"migrate"},
     (DeltaSpecimen, "hint"): set(),
     (DeltaSpecimen, "data"): READING_ROWS,
     (DeltaSpecimen, "deletion vector"): READING_ROWS,
@@ -89,6 +94,68 @@ def test_avro_cut_between_blocks_is_never_built_on(specimens, tally, kind):
     for operation in sorted(READING_MANIFESTS & NEEDED_BY[IcebergSpecimen, kind]):
         check_outcome(table, kind, without_last_record, operation, must_fail=True)
         tally("operations on damaged tables")
+
+
+@pytest.mark.parametrize(
+    ("whole", "changed", "cause"),
+    [
+        (b'"properties":{', b'"properties":{"owner":7,', "Expected `str`, got `int`"),
+        (b'"timestamp-ms":', b'"timestamp-ms":9999', "timestamp-ms"),
+        (b'"name":"id"', b'"name":null', "invalid name"),
+        (b'"long"', b'"decimal(99,0)"', "not a valid type"),
+        (b'"identity","name":"region"', b'"identity","name":""', "length >= 1"),
+        (b'"region","type":"string"', b'"region","type":"strong"', "has the type strong"),
+    ],
+)
+def test_a_field_that_is_valid_json_and_no_more_is_named(specimens, whole, changed, cause):
+    table = specimens(IcebergSpecimen)
+    table.reset()
+    table.overwrite("metadata", table.original("metadata").replace(whole, changed))
+    assert cause in table.failure_of("rewrite-manifests")
+
+
+@pytest.mark.parametrize("location", ["", "/", "elsewhere"])
+def test_a_location_that_leads_nowhere_is_not_written_to(specimens, location):
+    table = specimens(IcebergSpecimen)
+    table.reset()
+    document = json.loads(table.original("metadata"))
+    table.overwrite("metadata", json.dumps({**document, "location": location}).encode())
+
+    with pytest.raises(TablewrightError, match=rf"{table.files['metadata'].name}.* location"):
+        table.open().compact(rewrite_all=True, dry_run=True)
+
+
+def test_text_in_a_checkpoint_must_be_utf_8(specimens):
+    table = specimens(DeltaSpecimen)
+    table.reset()
+    table.overwrite("checkpoint", table.original("checkpoint").replace(b"numRec", b"\x80umRec"))
+    assert table.files["checkpoint"].name in table.failure_of("files")
+
+
+def test_a_path_in_position_deletes_must_be_utf_8(specimens):
+    table = specimens(IcebergSpecimen)
+    table.reset()
+    changed = table.original("position deletes").replace(b"file:/", b"\x80ile:/")
+    table.overwrite("position deletes", changed)
+    assert table.files["position deletes"].name in table.failure_of("compact")
+
+
+@pytest.mark.parametrize("field", ["text", "truncate(1, text)"])
+def test_text_that_is_not_utf_8_is_verified_and_kept_but_makes_no_partition(tmp_path, field):
+    lake = Lake(tmp_path, pa.schema({"text": pa.string()}))
+    values = pa.array([b"\x80a", b"b"])
+    schema = pa.schema([numbered("text", pa.string(), 1)])
+    lake.commit(lake.write_file(pa.table([values.view(pa.string())], schema=schema)))
+    table = open_table("db.t", catalog="test", catalog_properties={"uri": lake.uri})
+
+    table.compact(rewrite_all=True)
+    assert table.verify(deep=True).ok
+    table.evolve_partition_spec([field])
+    with pytest.raises(TablewrightError, match="not UTF-8"):
+        table.compact(rewrite_all=True)
+
+    kept = lake.theirs.scan().to_arrow()["text"]
+    assert kept.cast(pa.binary()).to_pylist() == values.to_pylist()
 
 
 @pytest.fixture

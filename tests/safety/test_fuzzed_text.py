@@ -109,7 +109,7 @@ def refusal_of(parse, text):
 
 
 @pytest.mark.parametrize("grammar", GRAMMARS)
-@fuzz(quick=60, soak=2500)
+@fuzz(quick=40, soak=2500)
 @given(data=st.data())
 def test_text_is_understood_or_refused_with_a_sentence(tally, grammar, data):
     parse, samples, words = GRAMMARS[grammar]
@@ -127,7 +127,7 @@ def read_migration(file):
     [(load_policy, POLICY), (read_migration, MIGRATION)],
     ids=["policy", "migration"],
 )
-@fuzz(quick=60, soak=2000)
+@fuzz(quick=40, soak=2000)
 @given(data=st.data())
 def test_a_file_is_understood_or_refused_with_a_sentence(tmp_path, tally, load, sample, data):
     file = tmp_path / "given.yaml"

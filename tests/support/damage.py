@@ -187,23 +187,25 @@ class DeltaSpecimen(_Specimen):
             deltalake.write_deltalake(
                 folder, rows, mode="append", partition_by=["region"], **settings
             )
-        deltalake.DeltaTable(folder).create_checkpoint()
+        protocol = delta.committed(folder, "protocol", 0)[0]
+        checkpoint_files = self._checkpoint(protocol)
         (added,) = delta.committed(folder, "add", 0)
         added = delta.without_nulls(added)
         vector = delta.deletion_vector(folder, 0)
         delta.commit(
             folder,
             {"commitInfo": {"timestamp": 1, "operation": "DELETE"}},
-            {"protocol": delta.committed(folder, "protocol", 0)[0]},
+            {"protocol": protocol},
             {"metaData": delta.committed(folder, "metaData", 0)[0]},
             {"txn": {"appId": "stream", "version": 1}},
             delta.remove(added["path"]),
             {"add": {**added, "deletionVector": vector}},
         )
-        delta.delete_log_before(folder, 2)
+        version = delta.latest_version(folder)
+        delta.delete_log_before(folder, version - 1)
         self.files = {
-            "commit": delta.commit_file(folder, 3),
-            "checkpoint": folder / f"_delta_log/{2:020}.checkpoint.parquet",
+            "commit": delta.commit_file(folder, version),
+            **checkpoint_files,
             "hint": folder / "_delta_log/_last_checkpoint",
             "data": folder / added["path"],
             "deletion vector": local_path(vector["pathOrInlineDv"]),
@@ -215,6 +217,24 @@ class DeltaSpecimen(_Specimen):
 
     def rows(self):
         return sorted((r["id"], r["region"], r["note"]) for r in delta.read_rows(self.folder))
+
+    def _checkpoint(self, protocol):
+        deltalake.DeltaTable(self.folder).create_checkpoint()
+        return {"checkpoint": next(self.folder.glob("_delta_log/*.checkpoint.*"))}
+
+
+class SidecarSpecimen(DeltaSpecimen):
+    def _checkpoint(self, protocol):
+        for features in ("readerFeatures", "writerFeatures"):
+            protocol[features].append("v2Checkpoint")
+        delta.commit(self.folder, {"protocol": protocol})
+        delta.checkpoint(self.folder, kind="v2", parts=2)
+        for stand_in in self.folder.glob("_delta_log/*.checkpoint.parquet"):
+            stand_in.unlink()
+        return {
+            "v2 checkpoint": next(self.folder.glob("_delta_log/*.checkpoint.*")),
+            "sidecar": next(self.folder.glob("_delta_log/_sidecars/*.parquet")),
+        }
 
 
 def without_last_record(avro_file):

@@ -174,4 +174,7 @@ def _in_our_types(batch: pa.RecordBatch, columns: StructType) -> pa.RecordBatch:
         elif parsed is not None and text is not None and text.null_count > structs.null_count:
             values["stats"] = pc.coalesce(text, stats_to_json(parsed, columns))
         arrays.append(struct_of(action.type, values, structs.is_null()))
-    return pa.RecordBatch.from_arrays(arrays, schema=FILE_ACTIONS)
+    actions = pa.RecordBatch.from_arrays(arrays, schema=FILE_ACTIONS)
+    # Parquet's reader does not see that text is UTF-8.
+    actions.validate(full=True)
+    return actions
