@@ -106,6 +106,7 @@ def test_a_commit_of_unknown_outcome_keeps_all_that_either_outcome_needs(name, t
     commit = next(call for call in trial.calls if call.action in COMMITTING)
 
     withstand(Fault(commit, Moment.BEFORE, lasting=True), trial)
+    withstand(Fault(commit, Moment.AFTER), trial)
     withstand(Fault(commit, Moment.AFTER, lasting=True), trial)
     withstand(Fault(commit, Moment.AFTER, AirflowTaskTimeout), trial)
     withstand(Fault(commit, Moment.LATE), trial)

@@ -67,7 +67,7 @@ _checkpoint = _call("create_checkpoint")
 _BOTH_FORMATS = {
     "migrate": Scenario(_call("migrate_schema", _CHANGES, migration_id="country")),
     "compact": Scenario(_call("compact", **_SMALL_FILES)),
-    "sort": Scenario(_call("compact", sort_order="id DESC", **_SMALL_FILES)),
+    "sort": Scenario(_call("compact", sort_order="id DESC", check_content=True, **_SMALL_FILES)),
     "partial-progress": Scenario(
         _call("compact", partial_progress=True, **_SMALL_FILES), is_one_commit=False
     ),
