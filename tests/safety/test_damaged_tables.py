@@ -132,6 +132,17 @@ def test_text_in_a_checkpoint_must_be_utf_8(specimens):
     assert table.files["checkpoint"].name in table.failure_of("files")
 
 
+@pytest.mark.parametrize("operation", ["verify", "compact"])
+def test_a_footer_that_contradicts_itself_does_not_end_the_process(
+    specimens, copying_small_row_groups, operation
+):
+    table = specimens(IcebergSpecimen)
+    table.reset()
+    optional_id, required_id = b"\x25\x02\x18\x02id", b"\x25\x00\x18\x02id"
+    table.overwrite("data", table.original("data").replace(optional_id, required_id))
+    assert table.files["data"].name in table.failure_of(operation)
+
+
 def test_a_path_in_position_deletes_must_be_utf_8(specimens):
     table = specimens(IcebergSpecimen)
     table.reset()

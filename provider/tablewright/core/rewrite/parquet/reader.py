@@ -17,6 +17,8 @@ _PROBE_ROWS = 16
 _MAX_GROWTH = 32
 # How far above the batch size an unlikely worst case may lie before a file is probed.
 _WORST_CASE_ALLOWANCE = 64
+# How many columns are taken to share most of a row group's bytes.
+_LARGE_COLUMNS = 4
 
 
 class ParquetRows:
@@ -57,8 +59,8 @@ class ParquetRows:
         """No footer tells the decoded size: one dictionary entry may fill every row."""
         if self.metadata.num_row_groups == 1 and self.metadata.num_rows <= MAX_BATCH_ROWS:
             group = self.metadata.row_group(0)
-            chunks = map(group.column, range(group.num_columns))
-            widest = max((chunk.total_uncompressed_size for chunk in chunks), default=0)
+            # Never `group.column`, in which Arrow ends the process if the footer is damaged.
+            widest = group.total_byte_size // max(1, min(group.num_columns, _LARGE_COLUMNS))
             if group.num_rows * widest <= _WORST_CASE_ALLOWANCE * batch_bytes:
                 return MAX_BATCH_ROWS
         return _PROBE_ROWS
