@@ -27,6 +27,7 @@ from tablewright.core.delta.type_widening import WIDENINGS, can_widen, type_chan
 from tablewright.core.errors import InvalidArgumentError, RefusedError
 from tablewright.core.options.base import table_property
 from tablewright.core.quantities import parse_count
+from tablewright.core.schema.draft import FormatRules
 from tablewright.core.schema.migration import Migration
 from tablewright.core.schema.names import column_name
 from tablewright.core.schema.types import (
@@ -41,7 +42,7 @@ from tablewright.core.schema.types import (
     is_repeated,
     with_children,
 )
-from tablewright.core.schema.update import FormatRules, update_schema
+from tablewright.core.schema.update import update_schema
 
 NO_DEFAULTS = "Delta has no defaults for existing rows, and others are SQL set by a writing engine"
 

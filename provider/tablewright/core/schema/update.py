@@ -23,8 +23,6 @@ from tablewright.core.schema.types import (
     is_repeated,
 )
 
-__all__ = ["FormatRules", "update_schema"]
-
 
 def update_schema(
     schema: Schema, last_column_id: int, migration: Migration, rules: FormatRules
