@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from contextlib import suppress
 
 import pyarrow.parquet as pq
 import pytest
@@ -9,9 +10,17 @@ import pytest
 from tablewright.core.control import RunControl
 from tablewright.core.delta.commit import Commit, write_commit
 from tablewright.core.delta.compact import CompactionCommitter, execute_compaction
+from tablewright.core.delta.compact import compact as compact_table
 from tablewright.core.delta.compaction_plan import plan_compaction
+from tablewright.core.delta.create_checkpoint import create_checkpoint
 from tablewright.core.delta.table import DeltaTable
-from tablewright.core.errors import CommitConflictError, CommitUnknownError, StorageError
+from tablewright.core.errors import (
+    CancelledError,
+    CommitConflictError,
+    CommitUnknownError,
+    StorageError,
+)
+from tablewright.core.options.checkpoint import CheckpointOptions
 from tablewright.core.options.compact import CompactOptions
 from tablewright.core.storage.files import NameTakenError, Storage
 from tests.support.delta import (
@@ -265,3 +274,28 @@ def test_in_commit_timestamps_come_first_and_rise_strictly(root):
     compact(root, InterceptedStorage(before=lambda _: commit(root, later)), rewrite_all=True)
     first = json.loads(commit_file(root, 2).read_text().splitlines()[0])
     assert first["commitInfo"]["inCommitTimestamp"] == tomorrow + 6
+
+
+def test_a_cancellation_during_a_commit_whose_reply_is_lost_deletes_nothing(small_files):
+    control = RunControl()
+
+    def cancel(_):
+        control.cancel()
+        raise StorageError("timed out")
+
+    table = open_table(small_files, InterceptedStorage(after=cancel))
+    with suppress(CancelledError, CommitUnknownError):
+        compact_table(table, CompactOptions(), control)
+
+    assert (ids(small_files), len(live_names(small_files))) == ([0, 1, 2, 3, 4], 1)
+
+
+def test_a_checkpoint_follows_the_log_where_another_writer_overwrote_our_commit(small_files):
+    root, table = small_files, open_table(small_files)
+    compact_table(table, CompactOptions(), RunControl())
+    commit_file(root, 1).write_text(json.dumps(add_rows(root, {"id": [9]})))
+
+    create_checkpoint(table, CheckpointOptions(), RunControl())
+
+    delete_log_before(root, 1)
+    assert ids(root) == [0, 1, 2, 3, 4, 9]

@@ -354,3 +354,35 @@ def test_a_file_without_statistics_keeps_its_rows_when_all_its_columns_are_dropp
     compact(root, rewrite_all=True)
 
     assert read_rows(root) == [{"x": None}] * 40_000
+
+
+@pytest.mark.parametrize("is_int96", [False, True])
+def test_files_with_early_timestamps_in_the_legacy_calendar_are_left_out(root, is_int96):
+    def file(year, spark):
+        instants = pa.array([datetime(year, 1, 1, tzinfo=UTC)], pa.timestamp("us", "UTC"))
+        rows = pa.table({"at": instants}, metadata={"org.apache.spark.version": spark})
+        return add_rows(root, rows, parquet={"use_deprecated_int96_timestamps": is_int96})
+
+    early, others = (
+        file(1899, "2.4.8"),
+        (file(1900, "2.4.8"), file(1, "3.5.0"), file(9999, "3.5.0")),
+    )
+    commit(root, protocol(), metadata(column("at", "timestamp")), early, *others)
+
+    assert "legacy calendar" in compact(root, min_input_files=2).warnings[0]
+    assert early["add"]["path"] in live_names(root)
+    assert sorted(pc.year(written(root)[0]["at"]).to_pylist()) == [1, 1900, 9999]
+
+
+def test_a_removal_spells_the_path_as_its_add_did(root):
+    paths = {"a:b": "a%3ab", "c d": f"file:{root}/c%20d", "e+f": "e+f"}
+    files = [add_rows(root, {"id": [id_]}) for id_ in range(3)]
+    for file, (name, path) in zip(files, paths.items(), strict=True):
+        (root / file["add"]["path"]).rename(root / name)
+        file["add"]["path"] = path
+    commit(root, protocol(), metadata(), *files)
+
+    compact(root, rewrite_all=True)
+
+    assert {each["path"] for each in committed(root, "remove")} == set(paths.values())
+    assert read_rows(root) == [{"id": id_} for id_ in range(3)]

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -24,7 +25,7 @@ from tablewright.errors import (
     UnsupportedFeatureError,
 )
 from tests.support.both_formats import DeltaCase, IcebergCase
-from tests.support.iceberg import Lake
+from tests.support.iceberg import ORDERS, Lake
 
 ROWS = [(n, f"r{n % 3}", f"note {n}") for n in range(6)]
 DAY_MS = 86_400_000
@@ -298,3 +299,18 @@ def test_when_time_is_up_finished_groups_commit_and_the_next_run_goes_on(case, m
 def test_options_for_one_machine_are_refused(case, option):
     with pytest.raises(InvalidArgumentError, match="does not apply to a shared plan"):
         case.open().plan_compaction(**option)
+
+
+def test_a_plan_is_refused_once_its_table_is_created_again(case):
+    plan_id = planned(case, 0, 1, 2)
+    if isinstance(case, DeltaCase):
+        shutil.rmtree(case.folder / "_delta_log")
+    else:
+        case.lake.catalog.drop_table("db.t")
+        case.lake.catalog.create_table("db.t", ORDERS)
+    case.append(ROWS[0])
+
+    with pytest.raises(RefusedError, match="dropped and created again"):
+        case.open().commit_plan(plan_id)
+
+    assert case.rows() == ROWS[:1]

@@ -447,3 +447,26 @@ def test_old_metadata_goes_after_each_commit_that_we_wrote_if_the_table_asks(
 
     assert len(lake.stored_files()) == left
     assert local_path(lake.theirs.metadata.metadata_log[0].metadata_file).exists()
+
+
+def test_a_cherry_picked_file_stays_when_its_staged_snapshot_expires(lake):
+    base, _ = append(lake, 2)
+    picked = lake.files()[-1]
+    lake.theirs.manage_snapshots().rollback_to_snapshot(base).commit()
+    lake.commit(picked, operation="append")
+
+    assert expire(lake.ours, older_than="0s").expired_snapshots == 2
+    assert lake.rows() == [(0, "eu", ""), (1, "eu", "")]
+
+
+def test_partition_statistics_go_with_their_snapshot(lake):
+    files = {id_: plant(lake.folder / f"db/t/metadata/{id_}.stats") for id_ in append(lake, 2)}
+    entries = [
+        {"snapshot-id": id_, "statistics-path": str(file), "file-size-in-bytes": 1}
+        for id_, file in files.items()
+    ]
+    edit_metadata(lake, lambda document: document.update({"partition-statistics": entries}))
+
+    expire(lake.ours, older_than="0s")
+
+    assert [file.exists() for file in files.values()] == [False, True]

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from tablewright import open_table
 from tablewright.changes import AddColumn
 from tablewright.core.control import RunControl
 from tablewright.core.errors import CorruptTableError, UnsupportedFeatureError
@@ -117,3 +118,44 @@ def test_damaged_metadata_is_named(tmp_path, content):
     (tmp_path / "v1.metadata.json").write_bytes(content)
     with pytest.raises(CorruptTableError, match=r"v1\.metadata\.json"):
         read_metadata(Storage(), str(tmp_path / "v1.metadata.json"))
+
+
+@pytest.mark.parametrize("user", ["current spec", "old spec", "sort order"])
+def test_a_table_loads_although_another_engine_dropped_a_column_in_use(lake, user):
+    if user == "old spec":
+        lake.repartition()
+    if user == "sort order":
+        migrate(lake.ours, sort_order="note")
+    dropped = 2 if user == "sort order" else 1
+
+    def drop_column(document):
+        (schema,) = document["schemas"]
+        fields = [field for at, field in enumerate(schema["fields"]) if at != dropped]
+        document["schemas"].append({**schema, "schema-id": 1, "fields": fields})
+        document["current-schema-id"] = 1
+
+    edit(lake, drop_column)
+
+    assert inspect_table(lake.open()).records == 2
+
+
+@pytest.mark.parametrize("sign", ["property", "log"])
+def test_a_table_that_delta_publishes_is_read_but_never_written(lake, sign):
+    if sign == "property":
+        edit(lake, lambda document: document["properties"].update({"delta-version": "3"}))
+    else:
+        plant(lake.folder / f"db/t/_delta_log/{0:020}.json")
+    table = open_table("db.t", catalog="test", catalog_properties={"uri": lake.uri})
+    before = lake.stored_files()
+
+    for write in (
+        lambda: table.migrate_schema([AddColumn("n", "int")]),
+        lambda: table.evolve_partition_spec(["id"]),
+        lambda: table.plan_compaction(rewrite_all=True),
+        table.rewrite_manifests,
+    ):
+        with pytest.raises(UnsupportedFeatureError, match="UniForm"):
+            write()
+
+    assert (table.inspect().records, table.verify(deep=True).problems) == (2, [])
+    assert lake.stored_files() == before

@@ -262,3 +262,17 @@ def test_a_table_that_disables_garbage_collection_keeps_its_orphans(lake, root, 
     with pytest.raises(RefusedError, match=r"gc\.enabled=false"):
         remove_orphans(lake.ours)
     assert orphan.exists()
+
+
+def test_table_statistics_are_no_orphans(lake, root):
+    file = plant(root / "metadata/table.stats")
+    statistics = {
+        "snapshot-id": lake.theirs.current_snapshot().snapshot_id,
+        "statistics-path": str(file),
+        "file-size-in-bytes": 1,
+        "file-footer-size-in-bytes": 1,
+        "blob-metadata": [],
+    }
+    edit_metadata(lake, lambda document: document.update(statistics=[statistics]))
+
+    assert (remove_orphans(lake.ours).deleted_files, file.exists()) == (0, True)

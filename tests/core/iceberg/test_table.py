@@ -1,9 +1,16 @@
 """The commit loop: lost races, lost replies and interruptions."""
 
+from contextlib import suppress
+
 import pytest
 
 from tablewright.core.control import RunControl
-from tablewright.core.errors import CommitConflictError, CommitUnknownError, TablewrightError
+from tablewright.core.errors import (
+    CancelledError,
+    CommitConflictError,
+    CommitUnknownError,
+    TablewrightError,
+)
 from tablewright.core.iceberg.rewrite_manifests import rewrite_manifests
 from tablewright.core.iceberg.updates import LostRaceError
 from tablewright.core.options.rewrite_manifests import RewriteManifestsOptions
@@ -136,3 +143,18 @@ def test_a_table_that_was_dropped_and_created_again_is_left_alone(lake):
     with pytest.raises(CommitConflictError, match="dropped and created again"):
         lake.compact_while(recreate, rewrite_all=True)
     assert lake.theirs.current_snapshot() is None
+
+
+def test_a_cancellation_during_a_commit_whose_reply_is_lost_deletes_nothing(lake):
+    control = RunControl()
+
+    def land_then_cancel(commit):
+        commit()
+        control.cancel()
+        raise CommitUnknownError("timeout")
+
+    around_commits(lake, land_then_cancel)
+    with suppress(CancelledError, CommitUnknownError):
+        lake.compact(control=control, rewrite_all=True)
+
+    assert (len(lake.files()), lake.rows()) == (1, ROWS)

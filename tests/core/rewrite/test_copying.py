@@ -118,3 +118,15 @@ def test_delta_files_are_copied_without_bounds_that_hide_nan(tmp_path, copying_s
     assert result.copied_bytes
     assert (add["num_records"], add["max.id"], add.get("max.x")) == (30, 29, None)
     assert repr(table.to_pyarrow_table().sort_by("id").to_pylist()) == repr(before)
+
+
+def test_values_follow_their_ids_when_two_columns_swap_names(tmp_path, copying_small_row_groups):
+    lake = Lake(tmp_path, **ZSTD)
+    lake.append((1, "eu", "a"))
+    for old, new in (("region", "t"), ("note", "region"), ("t", "note")):
+        lake.theirs.update_schema().rename_column(old, new).commit()
+    lake.theirs.update_schema().move_after("region", "id").commit()
+
+    lake.compact(rewrite_all=True)
+
+    assert lake.theirs.scan().to_arrow().to_pylist() == [{"id": 1, "region": "a", "note": "eu"}]

@@ -20,6 +20,7 @@ from tablewright.core.rewrite.projection import ColumnMatching
 from tablewright.core.rewrite.reading import FileReader, InputFile
 from tablewright.core.schema.types import Field, Primitive, StructType
 from tablewright.core.storage.files import Storage
+from tests.support.soak import SOAK
 
 NUMBER, TEXT = FIELDS = (Field(1, "n", Primitive.LONG), Field(2, "text", Primitive.STRING))
 
@@ -111,3 +112,18 @@ def test_a_rewrite_that_loses_a_row_is_caught_and_its_files_removed(rewriter, mo
         rewriter.run([rewriter.input(pa.table({"n": [1, 2, 3]}))], 8 * MIB)
 
     assert list((rewriter.folder / "new").iterdir()) == []
+
+
+@pytest.mark.skipif(not SOAK, reason="It sorts gibibytes.")
+def test_a_sort_of_over_two_gibibytes_of_text_does_not_overflow_in_ample_memory(rewriter):
+    value, count = "p" * 2**15, 2**16 + 9
+    imported = rewriter.input(pa.table({"n": np.arange(count)}), constants={TEXT.id: value})
+    clustering = Clustering((Key((NUMBER,), descending=True),))
+
+    (file,) = rewriter.run([imported], 16_384 * MIB, clustering=clustering)
+
+    rows = read_dictionary(file)
+    assert (rows["n"].to_pylist(), rows["text"].null_count) == (list(range(count))[::-1], 0)
+    assert {text for chunk in rows["text"].chunks for text in chunk.dictionary.to_pylist()} == {
+        value
+    }

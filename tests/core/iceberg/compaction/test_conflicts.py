@@ -259,3 +259,18 @@ def test_partial_progress_keeps_what_was_committed_before_a_cancellation(lake):
     assert lake.rows() == ROWS
     named = {local_path(e.data_file.file_path) for e in lake.entries(deleted=True)}
     assert {path for path in lake.stored_files() if path.suffix == ".parquet"} == named
+
+
+def test_a_delete_stays_if_an_older_file_arrives_for_it_between_attempts(lake):
+    target, catalog = lake.files()[0], lake.ours.catalog
+    lake.commit(lake.equality_deletes({"id": [1]}, partition=("eu",)), remove=[target])
+
+    def lose_the_first_race(*arguments):
+        del catalog.commit
+        lake.commit(target, data_sequence_number=1)
+        return catalog.commit(*arguments)
+
+    catalog.commit = lose_the_first_race
+
+    assert lake.compact(rewrite_all=True).removed_delete_files == 0
+    assert lake.rows() == ROWS[1:]

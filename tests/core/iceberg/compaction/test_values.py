@@ -285,3 +285,28 @@ def test_a_stored_type_that_is_no_promotion_away_is_not_cast(tmp_path):
 
     with pytest.raises(CorruptTableError, match="stores 'id' as string, which is no long"):
         lake.compact(rewrite_all=True)
+
+
+def test_a_folders_name_gives_no_partition_value(tmp_path):
+    lake = Lake(tmp_path, partition_by=["region"])
+    with_mapping(lake)
+    path = tmp_path / "db/t/data/region=us/imported.parquet"
+    path.parent.mkdir(parents=True)
+    pq.write_table(pa.table({"id": [1]}), path)
+    lake.commit(lake.describe(path, 1, partition=("eu",)))
+
+    lake.compact(rewrite_all=True)
+
+    assert stored_rows(lake) == [(1, "eu", None)]
+
+
+def test_a_float_partition_and_its_promoted_double_are_one_partition(tmp_path):
+    lake = Lake(tmp_path, pa.schema([("x", pa.float32())]), ["x"])
+    lake.append((0.1,))
+    (row,) = lake.rows()
+    lake.theirs.update_schema().union_by_name(pa.schema([("x", pa.float64())])).commit()
+    lake.append(row)
+
+    lake.compact(min_input_files=2)
+
+    assert ([file.partition for file in lake.files()], lake.rows()) == ([row], [row, row])

@@ -3,8 +3,9 @@ import io
 import json
 
 import fastavro
+import pyarrow as pa
 import pytest
-from pyiceberg.transforms import IdentityTransform
+from pyiceberg.transforms import DayTransform, IdentityTransform
 
 from tablewright.core.errors import CorruptTableError
 from tablewright.core.iceberg.content_files import METRIC_NAMES, NO_METRICS, Content
@@ -158,3 +159,40 @@ def test_a_manifest_cut_anywhere_is_an_error_never_fewer_files(lake):
             path.write_bytes(whole[:length])
             with pytest.raises(CorruptTableError, match=path.name):
                 lake.files()
+
+
+def test_a_written_manifest_has_the_ids_and_map_types_that_java_needs(lake):
+    def objects_in(node):
+        if isinstance(node, dict):
+            yield node
+        if isinstance(node, dict | list):
+            for child in node.values() if isinstance(node, dict) else node:
+                yield from objects_in(child)
+
+    lake.compact(rewrite_all=True)
+
+    reader = fastavro.reader(io.BytesIO(manifest_paths(lake)[0].read_bytes()))
+    objects = list(objects_in(json.loads(reader.metadata["avro.schema"])))
+    arrays = [each for each in objects if each["type"] == "array"]
+    maps = [each for each in arrays if isinstance(each["items"], dict)]
+    assert all("field-id" in field for each in objects for field in each.get("fields", ()))
+    assert [each["logicalType"] for each in maps] == ["map"] * len(METRIC_NAMES)
+    assert [each["element-id"] for each in arrays if each not in maps] == [133, 136]
+
+
+def test_day_partitions_stored_as_ints_and_as_dates_are_one_partition(tmp_path):
+    lake = Lake(tmp_path, pa.schema([("ts", pa.timestamp("us"))]), [("ts", DayTransform())])
+    lake.append_each((-1,), (-2,))
+    path, before = manifest_paths(lake)[0], lake.rows()
+    as_date = '{"type": "int", "logicalType": "date"}'
+    assert as_date.encode() in path.read_bytes()
+
+    def with_day_number(record):
+        record["data_file"]["partition"] = dict.fromkeys(record["data_file"]["partition"], -1)
+        return record
+
+    rewrite_avro(path, lambda text: text.replace(as_date, '"int"'), with_day_number)
+    lake.compact(min_input_files=2)
+
+    assert [(file.partition, file.record_count) for file in lake.files()] == [((-1,), 2)]
+    assert lake.rows("ts < '1970-01-01T00:00:00'") == before
