@@ -8,7 +8,7 @@ import pytest
 from airflow.sdk.exceptions import AirflowTaskTimeout
 
 from tablewright.errors import TablewrightError
-from tests.support.faults.injection import Fault, Injector, Moment
+from tests.support.faults.injection import Call, Fault, Injector, Moment
 from tests.support.faults.scenarios import SCENARIOS, Trial
 from tests.support.soak import SEED, SOAK
 
@@ -110,3 +110,17 @@ def test_a_commit_of_unknown_outcome_keeps_all_that_either_outcome_needs(name, t
     withstand(Fault(commit, Moment.AFTER, lasting=True), trial)
     withstand(Fault(commit, Moment.AFTER, AirflowTaskTimeout), trial)
     withstand(Fault(commit, Moment.LATE), trial)
+
+
+@pytest.mark.parametrize("table", ["iceberg-sql", "delta"])
+def test_a_sort_whose_scratch_disk_fills_up_changes_nothing(table, tmp_path):
+    trial = Trial(f"{table}-spill", tmp_path)
+
+    withstand(Fault(Call("write", "a scratch file", 1), Moment.MIDWAY), trial)
+
+    assert trial.is_untouched()
+
+
+@pytest.mark.parametrize("table", ["iceberg-sql", "delta"])
+def test_the_copying_scenario_does_copy_row_groups(table, tmp_path):
+    assert Trial(f"{table}-copy", tmp_path).result.copied_bytes

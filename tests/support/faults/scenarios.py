@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import pytest
+
 from tests.support.cleanup import backdate
 from tests.support.faults.injection import Injector
 from tests.support.faults.subjects import (
@@ -37,6 +39,17 @@ def _compact(**options):
     return _call("compact", rewrite_all=True, **options)
 
 
+def _with_tiny(threshold, step):
+    """So that a few rows take the path of many megabytes."""
+
+    def run(subject):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(f"tablewright.core.rewrite.{threshold}", 1)
+            return step(subject)
+
+    return run
+
+
 def _age(subject):
     backdate(subject.folder)
 
@@ -63,6 +76,11 @@ _CHANGES = [{"op": "add_column", "name": "country", "type": "string"}]
 _SMALL_FILES = {"min_input_files": 2, "delete_file_threshold": 1}
 _plan = _call("plan_compaction", max_parts=1, **_SMALL_FILES)
 _checkpoint = _call("create_checkpoint")
+_spill = _with_tiny(
+    "engine._MAX_HELD_BYTES", _call("compact", sort_order="id DESC", **_SMALL_FILES)
+)
+_split_into_rows = _with_tiny("engine._MAX_HELD_BYTES", _compact(target_file_size=4))
+_copy = _with_tiny("parquet.copier.MIN_ROW_GROUP_SIZE", _call("compact", **_SMALL_FILES))
 
 _BOTH_FORMATS = {
     "migrate": Scenario(_call("migrate_schema", _CHANGES, migration_id="country")),
@@ -104,10 +122,12 @@ _RECENT_LOG = Scenario(
     _DELTA["cleanup-log"].prepare,
     oldest_version=3,
 )
+# These differ only in how rows are written, so one table of each format is enough.
+_LARGE_REWRITES = {"spill": Scenario(_spill), "copy": Scenario(_copy, (_split_into_rows,))}
 _BY_TABLE = {
-    "iceberg-sql": (IcebergInCatalog, _ICEBERG),
+    "iceberg-sql": (IcebergInCatalog, {**_ICEBERG, **_LARGE_REWRITES}),
     "iceberg-folder": (IcebergInFolder, _ICEBERG),
-    "delta": (Delta, {**_DELTA, "multi-part-checkpoint": _MULTI_PART}),
+    "delta": (Delta, {**_DELTA, **_LARGE_REWRITES, "multi-part-checkpoint": _MULTI_PART}),
     "delta-v2": (
         DeltaWithFeatures,
         {**_DELTA, "parquet-checkpoint": _IN_PARQUET, "cleanup-log": _RECENT_LOG},
