@@ -38,6 +38,7 @@ class Writer:
         self.model = {}
         self.counts = Counter()
         self.busy_since = time.time()
+        self.begun = 0
 
     def merge(self, ids, amount):
         """Deletes the matched rows whose id is a multiple of five, and upserts the others."""
@@ -70,6 +71,7 @@ class Writer:
         assert sorted(rows(self._spark, f"SELECT * FROM {self._name}")) == expected
 
     def _run(self, statement):
+        self.begun += 1
         for _ in range(20):
             self.busy_since = time.time()
             # A cached snapshot may rest on log files from long before the statement.
@@ -143,8 +145,9 @@ class Maintainer:
         self.counts["files deleted by cleanup"] += deleted
 
     def _await_a_statement(self):
-        before = self._writer.counts["Spark statements"]
-        while self._writer.counts["Spark statements"] == before and not self._stopped.wait(0.02):
+        """One that has yet to begin, since a running one may have committed before our plan."""
+        writer, before = self._writer, self._writer.begun
+        while writer.counts["Spark statements"] <= before and not self._stopped.wait(0.02):
             pass
 
 
