@@ -42,7 +42,7 @@ def expire_snapshots(
         journals = resume_journals(sweep, base)
         reachable = Reachable(sweep)
         if commit or journals:
-            reachable.keep(expected)
+            reachable.keep(expected, before_expiry=base)
         warnings = reachable.propose(base, expiry.snapshot_ids, options.snapshot_ids or ())
         superseded = superseded_metadata(base, expected)
         _propose_metadata(sweep, superseded)

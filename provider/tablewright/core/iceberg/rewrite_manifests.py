@@ -14,15 +14,11 @@ from tablewright.core.iceberg import features
 from tablewright.core.iceberg.content_files import ContentFile, FileIdentity
 from tablewright.core.iceberg.deletes.dangling import DanglingDeletes
 from tablewright.core.iceberg.deletes.index import read_delete_index
-from tablewright.core.iceberg.manifests.manifest_list import (
-    DATA,
-    DELETES,
-    ManifestFile,
-    read_whole_manifest_list,
-)
+from tablewright.core.iceberg.manifests.manifest_list import DATA, DELETES, ManifestFile
 from tablewright.core.iceberg.manifests.reader import live_files, read_manifests
 from tablewright.core.iceberg.manifests.spool import EntrySpool
 from tablewright.core.iceberg.manifests.tidiness import Family, by_family, is_tidy
+from tablewright.core.iceberg.manifests.totals import read_whole_manifest_list
 from tablewright.core.iceberg.manifests.writer import ManifestWriter, target_manifest_size
 from tablewright.core.iceberg.metadata import TableMetadata
 from tablewright.core.iceberg.snapshots import resolve_branch, staging
@@ -103,9 +99,8 @@ def _plan(
 ) -> _Plan:
     branch = resolve_branch(metadata, options.branch)
     target_size = options.target_manifest_size or target_manifest_size(metadata)
-    manifests = [
-        m for m in read_whole_manifest_list(storage, metadata.head(branch)) if m.live_files != 0
-    ]
+    listed = read_whole_manifest_list(storage, metadata, metadata.head(branch))
+    manifests = [manifest for manifest in listed if manifest.live_files != 0]
     deletes = read_delete_index(storage, metadata, manifests)
     dangling = DanglingDeletes(deletes)
     if deletes.files:

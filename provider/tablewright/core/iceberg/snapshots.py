@@ -22,10 +22,10 @@ from tablewright.core.iceberg.manifests.entries import Status
 from tablewright.core.iceberg.manifests.manifest_list import (
     DATA,
     ManifestFile,
-    read_whole_manifest_list,
     write_manifest_list,
 )
 from tablewright.core.iceberg.manifests.reader import read_manifests
+from tablewright.core.iceberg.manifests.totals import read_whole_manifest_list
 from tablewright.core.iceberg.manifests.writer import (
     ManifestWriter,
     manifest_content,
@@ -72,7 +72,9 @@ class StagedSnapshot:
             metadata.last_sequence_number + 1 if metadata.format_version > 1 else 0
         )
         self.manifests = [
-            m for m in read_whole_manifest_list(storage, self._parent) if m.live_files != 0
+            m
+            for m in read_whole_manifest_list(storage, metadata, self._parent)
+            if m.live_files != 0
         ]
         self._writer = ManifestWriter(storage, metadata, target_manifest_size(metadata))
         self._adopted: list[ManifestFile] = []

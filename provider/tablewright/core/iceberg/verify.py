@@ -11,12 +11,9 @@ from tablewright.core.health.findings import Findings
 from tablewright.core.iceberg import features
 from tablewright.core.iceberg.content_files import ContentFile
 from tablewright.core.iceberg.deletes.index import sequence_number
-from tablewright.core.iceberg.manifests.manifest_list import (
-    ManifestFile,
-    check_listed_totals,
-    read_manifest_list,
-)
+from tablewright.core.iceberg.manifests.manifest_list import ManifestFile, read_manifest_list
 from tablewright.core.iceberg.manifests.reader import live_files
+from tablewright.core.iceberg.manifests.totals import check_listed_totals
 from tablewright.core.iceberg.metadata import Snapshot, TableMetadata
 from tablewright.core.iceberg.table import IcebergTable
 from tablewright.core.iceberg.verify_rows import check_rows
@@ -117,7 +114,7 @@ class _Walk:
 
     def _check_totals(self, snapshot: Snapshot, manifests: list[ManifestFile]) -> None:
         try:
-            check_listed_totals(snapshot, manifests)
+            check_listed_totals(self._storage, self._metadata, snapshot, manifests)
         except CorruptTableError as error:
             self._findings.add("wrong_count", str(error))
 

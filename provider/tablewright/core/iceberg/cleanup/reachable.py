@@ -9,12 +9,9 @@ from tablewright.core.cleanup.sweep import Sweep
 from tablewright.core.errors import CorruptTableError, MissingFileError
 from tablewright.core.iceberg.cleanup.own_files import file_entries, metadata_files
 from tablewright.core.iceberg.content_files import Content
-from tablewright.core.iceberg.manifests.manifest_list import (
-    ManifestFile,
-    check_totals,
-    read_manifest_list,
-)
+from tablewright.core.iceberg.manifests.manifest_list import ManifestFile, read_manifest_list
 from tablewright.core.iceberg.manifests.reader import read_manifests
+from tablewright.core.iceberg.manifests.totals import check_listed_totals, check_totals, falls_short
 from tablewright.core.iceberg.metadata import Json, Snapshot, TableMetadata
 from tablewright.core.rewrite.threads import map_ahead, thread_pool
 from tablewright.core.storage.locations import join
@@ -36,8 +33,9 @@ class Reachable:
         self._kept_snapshots: set[int] = set()
         self._live_counts: dict[str, int] = {}
         self._proposed_manifests: set[str] = set()
+        self._keeps_shortfall = False
 
-    def keep(self, metadata: TableMetadata) -> None:
+    def keep(self, metadata: TableMetadata, before_expiry: TableMetadata | None = None) -> None:
         """Everything that `metadata` reaches. Raises if any of it cannot be read whole."""
         for location in (
             *metadata_files(metadata),
@@ -49,6 +47,9 @@ class Reachable:
         snapshots = [s for id_, s in metadata.snapshots.items() if id_ not in self._kept_snapshots]
         for done, (snapshot, manifests) in enumerate(self._manifest_lists(snapshots), 1):
             self._keep_snapshot(metadata, snapshot, manifests)
+            live_files = [(m.content, self._live_counts[m.manifest_path]) for m in manifests]
+            check_totals(self._storage, before_expiry or metadata, snapshot, live_files)
+            self._keeps_shortfall |= falls_short(snapshot, live_files)
             self._sweep.control.report("Reading snapshots", done, len(snapshots), "snapshots")
 
     def propose(
@@ -59,6 +60,9 @@ class Reachable:
         snapshots = [s for id_, s in metadata.snapshots.items() if id_ in expired]
         by_age = [snapshot for snapshot in snapshots if snapshot.snapshot_id not in named]
         for done, (snapshot, manifests) in enumerate(self._manifest_lists(by_age), 1):
+            if self._keeps_shortfall:
+                # The snapshot in which it began is the only sign that files were lost.
+                check_listed_totals(self._storage, metadata, snapshot, manifests)
             self._propose_snapshot(metadata, snapshot, manifests)
             self._sweep.control.report("Reading old snapshots", done, len(by_age), "snapshots")
         for snapshot in (each for each in snapshots if each.snapshot_id in named):
@@ -96,7 +100,6 @@ class Reachable:
             for location in (manifest.manifest_path, *paths):
                 self._sweep.keep(location)
             self._live_counts[manifest.manifest_path] = len(paths)
-        check_totals(snapshot, [(m.content, self._live_counts[m.manifest_path]) for m in manifests])
         if snapshot.manifest_list:
             self._sweep.keep(snapshot.manifest_list)
         self._kept_snapshots.add(snapshot.snapshot_id)

@@ -24,12 +24,9 @@ from tablewright.core.iceberg.content_files import ContentFile
 from tablewright.core.iceberg.data_files import parquet_settings, stored_fields
 from tablewright.core.iceberg.declared_specs import declared_sort_order
 from tablewright.core.iceberg.deletes.index import DeleteIndex, read_delete_index
-from tablewright.core.iceberg.manifests.manifest_list import (
-    DATA,
-    ManifestFile,
-    read_whole_manifest_list,
-)
+from tablewright.core.iceberg.manifests.manifest_list import DATA, ManifestFile
 from tablewright.core.iceberg.manifests.reader import read_manifests
+from tablewright.core.iceberg.manifests.totals import read_whole_manifest_list
 from tablewright.core.iceberg.metadata import Snapshot, TableMetadata
 from tablewright.core.iceberg.pruning import Pruner
 from tablewright.core.iceberg.snapshots import resolve_branch
@@ -135,7 +132,7 @@ def plan_compaction(
     where = None if among else options.where
     pruner = Pruner(metadata, parse_where(where, metadata.schema)) if where else None
 
-    manifests = read_whole_manifest_list(storage, plan.snapshot)
+    manifests = read_whole_manifest_list(storage, metadata, plan.snapshot)
     deletes = read_delete_index(storage, metadata, manifests)
     data_manifests = [manifest for manifest in manifests if manifest.content == DATA]
     searched = [

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import io
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,8 +15,6 @@ from tablewright.core.rewrite import avro
 from tablewright.core.storage.files import Storage
 
 DATA, DELETES = 0, 1
-
-_TOTALS = {DATA: "total-data-files", DELETES: "total-delete-files"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,35 +78,6 @@ def read_manifest_list(storage: Storage, snapshot: Snapshot | None) -> list[Mani
             f"{snapshot.manifest_list} lists no manifest, but its snapshot has data files."
         )
     return manifests
-
-
-def read_whole_manifest_list(storage: Storage, snapshot: Snapshot | None) -> list[ManifestFile]:
-    """For a snapshot that another is built on, which would make the loss of a manifest final."""
-    manifests = read_manifest_list(storage, snapshot)
-    if snapshot:
-        check_listed_totals(snapshot, manifests)
-    return manifests
-
-
-def check_listed_totals(snapshot: Snapshot, manifests: Sequence[ManifestFile]) -> None:
-    if all(manifest.live_files is not None for manifest in manifests):
-        check_totals(snapshot, [(each.content, each.live_files or 0) for each in manifests])
-
-
-def check_totals(snapshot: Snapshot, live_files: Sequence[tuple[int, int]]) -> None:
-    """Avro cannot tell a list that was cut between blocks, but the summary's totals can.
-
-    `live_files` has each manifest's content and its number of live files.
-    """
-    for content, key in _TOTALS.items():
-        found = sum(count for its_content, count in live_files if its_content == content)
-        stated = str(snapshot.summary.get(key))
-        if stated.isdecimal() and found < int(stated):
-            raise CorruptTableError(
-                f"Snapshot {snapshot.snapshot_id} states {key}={stated}, but its manifests "
-                f"list {found}, so {snapshot.manifest_list or 'its list of manifests'} may be "
-                "incomplete; restore that file, or expire the snapshot by its id."
-            )
 
 
 def write_manifest_list(

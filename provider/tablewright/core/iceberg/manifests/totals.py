@@ -1,0 +1,115 @@
+"""Avro cannot tell a manifest list that was cut between blocks, but a summary's totals can.
+
+Writers carry the totals forward without counting, so one that is too high stays so in every later
+snapshot. Only a shortfall that begins with a snapshot, unexplained, is a sign of a cut.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from tablewright.core.errors import CorruptTableError, MissingFileError
+from tablewright.core.iceberg.manifests.manifest_list import (
+    DATA,
+    DELETES,
+    ManifestFile,
+    read_manifest_list,
+)
+from tablewright.core.iceberg.metadata import Snapshot, TableMetadata
+from tablewright.core.storage.files import Storage
+
+_TOTALS = {DATA: "total-data-files", DELETES: "total-delete-files"}
+# Java removes every entry of a file that a manifest lists twice, but subtracts one from the total.
+_DUPLICATES = "deleted-duplicate-files"
+
+
+def read_whole_manifest_list(
+    storage: Storage, metadata: TableMetadata, snapshot: Snapshot | None
+) -> list[ManifestFile]:
+    """For a snapshot that another is built on, which would make the loss of a manifest final."""
+    manifests = read_manifest_list(storage, snapshot)
+    if snapshot:
+        check_listed_totals(storage, metadata, snapshot, manifests)
+    return manifests
+
+
+def check_listed_totals(
+    storage: Storage, metadata: TableMetadata, snapshot: Snapshot, manifests: Sequence[ManifestFile]
+) -> None:
+    if (live_files := _listed(manifests)) is not None:
+        check_totals(storage, metadata, snapshot, live_files)
+
+
+def check_totals(
+    storage: Storage,
+    metadata: TableMetadata,
+    snapshot: Snapshot,
+    live_files: Sequence[tuple[int, int]],
+) -> None:
+    """`live_files` has each manifest's content and its number of live files."""
+    for content, key in _TOTALS.items():
+        missing = _shortfall(snapshot, content, live_files)
+        if missing and not _is_miscount(storage, metadata, snapshot, content, missing):
+            stated = _stated(snapshot, key)
+            raise CorruptTableError(
+                f"Snapshot {snapshot.snapshot_id} states {key}={stated}, but its manifests list "
+                f"{stated - missing}, so {snapshot.manifest_list or 'its list of manifests'} may "
+                f"be incomplete; restore that file, or {_remedy(metadata, snapshot)}."
+            )
+
+
+def falls_short(snapshot: Snapshot, live_files: Sequence[tuple[int, int]]) -> bool:
+    return any(_shortfall(snapshot, content, live_files) for content in _TOTALS)
+
+
+def _is_miscount(
+    storage: Storage, metadata: TableMetadata, snapshot: Snapshot, content: int, missing: int
+) -> bool:
+    def is_carried(before: int, later: Snapshot, after: int) -> bool:
+        return before <= after <= before + _stated(later, _DUPLICATES)
+
+    parent = metadata.snapshots.get(snapshot.parent_id or -1)
+    if parent and (inherited := _read_shortfall(storage, parent, content)) is not None:
+        return is_carried(inherited, snapshot, missing)
+    if is_carried(0, snapshot, missing):
+        return True
+    # Without a parent, a child shows what the list held when the child was built on it.
+    is_first = snapshot.sequence_number == 1
+    return not is_first and any(
+        (passed_on := _read_shortfall(storage, child, content)) is not None
+        and is_carried(missing, child, passed_on)
+        for child in metadata.snapshots.values()
+        if child.parent_id == snapshot.snapshot_id
+    )
+
+
+def _read_shortfall(storage: Storage, snapshot: Snapshot, content: int) -> int | None:
+    try:
+        live_files = _listed(read_manifest_list(storage, snapshot))
+    except (CorruptTableError, MissingFileError):
+        return None
+    return None if live_files is None else _shortfall(snapshot, content, live_files)
+
+
+def _shortfall(snapshot: Snapshot, content: int, live_files: Iterable[tuple[int, int]]) -> int:
+    found = sum(count for its_content, count in live_files if its_content == content)
+    return max(0, _stated(snapshot, _TOTALS[content]) - found)
+
+
+def _listed(manifests: Sequence[ManifestFile]) -> list[tuple[int, int]] | None:
+    if any(manifest.live_files is None for manifest in manifests):
+        return None
+    return [(manifest.content, manifest.live_files or 0) for manifest in manifests]
+
+
+def _stated(snapshot: Snapshot, key: str) -> int:
+    text = str(snapshot.summary.get(key))
+    return int(text) if text.isdecimal() else 0
+
+
+def _remedy(metadata: TableMetadata, snapshot: Snapshot) -> str:
+    if any(
+        ref.is_branch and ref.snapshot_id == snapshot.snapshot_id for ref in metadata.refs.values()
+    ):
+        return "if the table has all its rows, run again after its next write"
+    return "expire the snapshot by its id"
