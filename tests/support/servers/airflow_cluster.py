@@ -52,7 +52,7 @@ def airflow_cluster(home, dag_file, database_uri):
         raise RuntimeError("redis-server is missing; install the package redis-server")
     (home / "dags").mkdir()
     shutil.copy(dag_file, home / "dags")
-    database = _create_database(database_uri)
+    database = create_database(database_uri)
     redis_port, api_port = free_port(), free_port()
     settings = {
         **_TUNING,
@@ -84,7 +84,7 @@ def airflow_cluster(home, dag_file, database_uri):
         yield cluster
 
 
-def _create_database(uri):
+def create_database(uri):
     name = f"airflow_{secrets.token_hex(4)}"
     engine = sa.create_engine(uri, isolation_level="AUTOCOMMIT", poolclass=sa.NullPool)
     with engine.connect() as connection:

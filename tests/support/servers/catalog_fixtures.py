@@ -74,15 +74,17 @@ def _java(launcher, *class_path, options=()):
 def java_rest(tmp_path_factory, minio):
     """Its tables are on MinIO."""
     folder, port = tmp_path_factory.mktemp("rest"), free_port()
-    backend = {
-        **java_s3_properties(minio),
-        "uri": f"jdbc:sqlite:{folder}/catalog.db?busy_timeout=20000",
-        "warehouse": minio.new_folder(),
-    }
+    backend = {**java_s3_properties(minio), "warehouse": minio.new_folder()}
+    with running_java_rest(folder, port, backend):
+        yield CatalogServer(port, {"uri": f"http://{HOST}:{port}", **minio.properties})
+
+
+def running_java_rest(folder, port, backend, env=None):
+    """`backend` holds the properties of the JDBC catalog, whose database is put in `folder`."""
+    backend = {**backend, "uri": f"jdbc:sqlite:{folder}/catalog.db?busy_timeout=20000"}
     command = _java("RestCatalogServer", *map(fetch_jar, (ICEBERG, AWS_BUNDLE, SQLITE)))
     command += [port, *map("=".join, backend.items())]
-    with serving(command, port=port, log=folder / "log", cwd=folder):
-        yield CatalogServer(port, {"uri": f"http://{HOST}:{port}", **minio.properties})
+    return serving(command, port=port, log=folder / "log", env=env, cwd=folder)
 
 
 @pytest.fixture(scope="session")

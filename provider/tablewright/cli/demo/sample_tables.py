@@ -57,12 +57,18 @@ _ORDER_FIELDS = (
     Field(3, "status", Primitive.STRING),
 )
 
+EVENT_SCHEMA = Schema(_EVENT_FIELDS)
+EVENT_SPEC = PartitionSpec(
+    0, (PartitionField(_EVENT_REGION.id, FIRST_PARTITION_FIELD_ID, "region", IDENTITY),)
+)
+
 
 def create_events(catalog: SqlCatalog, name: str, location: str) -> None:
-    """An Iceberg table whose upserts are equality deletes, as Flink writes them."""
-    by_region = PartitionField(_EVENT_REGION.id, FIRST_PARTITION_FIELD_ID, "region", IDENTITY)
-    spec = PartitionSpec(0, (by_region,))
-    table = create_table(catalog, name, location, Schema(_EVENT_FIELDS), spec, {})
+    fill_events(create_table(catalog, name, location, EVENT_SCHEMA, EVENT_SPEC, {}))
+
+
+def fill_events(table: IcebergTable) -> None:
+    """The upserts are equality deletes, as Flink writes them."""
     for commit in range(_COMMITS):
         upserted = _ids(commit - 1)[::10] if _is_upsert(commit) else np.empty(0, int)
         files = []
@@ -82,9 +88,9 @@ def create_events(catalog: SqlCatalog, name: str, location: str) -> None:
         table.commit(partial(_snapshot, table.storage, files, operation), RunControl())
 
 
-def create_orders(location: str) -> None:
+def create_orders(location: str, storage: Storage | None = None) -> None:
     """A Delta table whose upserts replace whole files, and whose log has no checkpoint."""
-    table = DeltaTable(Storage(), location)
+    table = DeltaTable(storage or Storage(), location)
     metadata = {
         "id": str(uuid.uuid4()),
         "format": {"provider": "parquet", "options": {}},
