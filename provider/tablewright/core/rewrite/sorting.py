@@ -145,7 +145,9 @@ def _merge(
     blocks = [(run.blocks, index) for run in runs for index in range(len(run.blocks))]
     first_keys = pa.concat_batches([key for run in runs for key in run.first_keys])
     schedule = pc.sort_indices(first_keys, sort_keys=keys).to_pylist()
-    step = _BLOCKS_PER_BUDGET // 2
+    # The allocator would keep what the sorts have freed, beside what the merge needs.
+    pa.default_memory_pool().release_unused()
+    step = _BLOCKS_PER_BUDGET // 4
     carried: list[pa.RecordBatch] = []
     for start in range(0, len(schedule), step):
         workspace.check()
@@ -157,8 +159,10 @@ def _merge(
         # The sort is stable, so the fence comes after every row that equals it.
         final = int(np.argmax(order)) if fence else rows.num_rows
         carried = [rows.take(order[final + 1 :])]
+        columns, schema = rows.columns, rows.schema
+        del rows, fenced
         if final:
-            yield _reordered(rows.columns, rows.schema, pa.array(order[:final]), workspace)
+            yield _reordered(columns, schema, pa.array(order[:final]), workspace)
     for run in runs:
         run.blocks.close()
 
