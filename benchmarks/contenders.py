@@ -84,6 +84,7 @@ def spark(place, procedure, jars, arguments="", warm=False):
         "spark.driver.bindAddress": "127.0.0.1",
         "spark.driver.extraClassPath": os.pathsep.join(jars),
         "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
         "spark.sql.extensions": "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions",
         "spark.sql.warehouse.dir": str(place.live),
         catalog: "org.apache.iceberg.spark.SparkCatalog",
@@ -95,11 +96,14 @@ def spark(place, procedure, jars, arguments="", warm=False):
     session = SparkSession.builder.master("local[*]").config(map=settings).getOrCreate()
 
     def call():
-        session.sql(f"CALL {CATALOG}.system.{procedure}(table => '{TABLE}'{arguments})").collect()
+        table = f"table => '{CATALOG}.{TABLE}'"
+        session.sql(f"CALL {CATALOG}.system.{procedure}({table}{arguments})").collect()
 
     if warm:
         call()
         place.refresh()
+        # The first one's connection is to the catalog file that was just replaced.
+        session = session.newSession()
     return call
 
 
