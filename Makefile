@@ -3,7 +3,7 @@ VENV ?= .venv
 PORT ?= 8080
 BIN := $(VENV)/bin
 
-.PHONY: demo ui test interop bench lint format
+.PHONY: demo ui test interop soak bench lint format
 
 demo: $(VENV)/.installed
 	@$(BIN)/tablewright demo
@@ -18,6 +18,11 @@ test: $(VENV)/.installed-test
 # Azurite, MinIO and SeaweedFS into ~/.cache/tablewright, unless those are on the PATH.
 interop: $(VENV)/.installed-test $(VENV)/.installed-interop
 	$(BIN)/pytest tests/interop $(ARGS)
+
+# The whole of what `test` and `interop` only sample. TABLEWRIGHT_SEED picks other random cases.
+soak: $(VENV)/.installed-test $(VENV)/.installed-interop
+	TABLEWRIGHT_SOAK=1 $(BIN)/pytest --numprocesses=2 $(ARGS) \
+		tests/interop/test_live_spark_writer.py tests/safety tests/core/rewrite/test_engine.py
 
 # Needs Linux, and the JDK, Maven and micromamba of `interop`.
 bench: $(VENV)/.installed-bench

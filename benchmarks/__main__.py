@@ -22,6 +22,7 @@ def parse_arguments():
     parser.add_argument("--runs", type=int, default=3, help="of each tool; 0 only builds tables")
     parser.add_argument("--scale", type=int, default=1, help="how many times the usual size")
     parser.add_argument("--no-peers", action="store_true")
+    parser.add_argument("--no-check", action="store_true", help="do not compare the values")
     parser.add_argument("--folder", type=Path, help="keep the tables here, for the next time")
     arguments = parser.parse_args()
     if unknown := sorted(set(arguments.workloads) - set(WORKLOADS)):
@@ -36,7 +37,7 @@ def run_workload(name, arguments, folder):
         for number in range(arguments.runs):
             for contender, own in zip(contenders, runs, strict=True):
                 own.append(bench.measure(contender))
-                if number == 0:
+                if number == 0 and not arguments.no_check:
                     bench.check(contender, own[0])
     for contender, own in zip(contenders, runs, strict=True):
         if own:
@@ -53,7 +54,7 @@ def cells(runs, ours):
         f"{call / median(ours, 'call'):.2f}" if runs is not ours else "",
         f"{median(runs, 'process'):.2f} s",
         f"{memory / 2**20:,.0f} MiB" if memory else "",
-        f"{output / 2**20:,.1f} MiB" if output else "",
+        f"{output / 2**20:,.1f} MiB in {len(runs[0].outputs)}" if output else "",
     )
 
 

@@ -11,8 +11,7 @@ from pathlib import Path
 
 from benchmarks.place import CATALOG, CODEC, LEVEL, TABLE, TARGET_FILE_SIZE, Place
 
-SORT_ORDER = "l_partkey, l_shipdate"
-ZORDER = f"zorder({SORT_ORDER})"
+SORT_COLUMNS = ("l_partkey", "l_shipdate")
 
 
 def tablewright(place, method, delta=False, **options):
@@ -66,7 +65,7 @@ def deltalake(place, method):
         if method == "create_checkpoint":
             table.create_checkpoint()
         elif method == "z_order":
-            table.optimize.z_order(SORT_ORDER.split(", "), **settings)
+            table.optimize.z_order(list(SORT_COLUMNS), **settings)
         else:
             table.optimize.compact(**settings)
 

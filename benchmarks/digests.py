@@ -7,6 +7,7 @@ from urllib.parse import unquote
 
 import deltalake
 import duckdb
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pyiceberg.catalog import load_catalog
@@ -71,6 +72,12 @@ def of_delta_commits(place):
 def of_delta_checkpoint(place):
     newest = max(Path(place.location).glob("_delta_log/*.checkpoint.parquet"))
     return _of_actions(_DUCKDB.read_parquet(str(newest)))
+
+
+def is_clustered(path, column):
+    """Whether neighbouring rows lie within a fiftieth of the range. At random, it is a third."""
+    values = pq.read_table(path, columns=[column], partitioning=None)[0].to_numpy().astype("i8")
+    return np.abs(np.diff(values)).mean() < np.ptp(values) / 50
 
 
 def _of_actions(actions):

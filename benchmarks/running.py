@@ -1,6 +1,7 @@
 """Building a table once, and measuring one contender on a fresh copy of it."""
 
 import dataclasses
+import itertools
 import json
 import shutil
 import subprocess
@@ -10,6 +11,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from benchmarks.digests import is_clustered
 from benchmarks.latency import delayed
 from benchmarks.place import CATALOG, TABLE, Place
 from benchmarks.workloads import COMMAND
@@ -24,10 +26,14 @@ class Run:
     """Seconds and bytes. A command has no `call` and `memory`, and only planning an `answer`."""
 
     process: float
-    output: int
+    outputs: dict
     call: float | None = None
     memory: int | None = None
     answer: int | None = None
+
+    @property
+    def output(self):
+        return sum(self.outputs.values())
 
 
 class Bench:
@@ -58,7 +64,7 @@ class Bench:
             seconds = time.perf_counter() - started
         if finished.returncode:
             raise SystemExit(f"{contender.label} failed:\n{log.read_text()[-4000:]}")
-        written = sum(size for path, size in self._outputs().items() if path not in before)
+        written = {path: size for path, size in self._outputs().items() if path not in before}
         return Run(seconds, written, **json.loads(report.read_text()))
 
     def check(self, contender, run):
@@ -66,12 +72,15 @@ class Bench:
         expected = json.loads(self._digest_file.read_text())
         if run.answer is not None:
             found, expected = run.answer, expected["entries"]
-        elif run.output or contender.tool == COMMAND:
+        elif run.outputs or contender.tool == COMMAND:
             found = dict(self._fixture.digest(self._place))
         else:
             raise SystemExit(f"{contender.label} wrote nothing.")
         if found != expected:
             raise SystemExit(f"{contender.label} gave {found}, and not {expected}.")
+        for path, column in itertools.product(run.outputs, contender.clusters):
+            if not is_clustered(path, column):
+                raise SystemExit(f"{contender.label} did not order {path} by {column}.")
 
     @contextmanager
     def _reached_by(self, contender):

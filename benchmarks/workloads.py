@@ -1,15 +1,16 @@
 """Which tools do what, and to which table."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from benchmarks import digests
-from benchmarks.contenders import SORT_ORDER, ZORDER
+from benchmarks.contenders import SORT_COLUMNS
 from benchmarks.place import TARGET_FILE_SIZE
 from benchmarks.tables import delta, iceberg
 
 COMMAND = "command"
+SORT_ORDER = ", ".join(SORT_COLUMNS)
 
 
 @dataclass(frozen=True)
@@ -25,13 +26,17 @@ class Fixture:
 
 @dataclass(frozen=True)
 class Contender:
-    """`tool` and `options` name a function of `contenders` and its arguments."""
+    """`tool` and `options` name a function of `contenders` and its arguments.
+
+    Its output must be ordered by the columns in `clusters`.
+    """
 
     label: str
     fixture: Fixture
     tool: str
     options: dict = field(default_factory=dict)
     latency: float = 0
+    clusters: tuple = ()
 
     @property
     def is_peer(self):
@@ -58,7 +63,7 @@ def ours(fixture, method="compact", label="Tablewright", latency=0, **options):
     return Contender(label, fixture, "tablewright", options, latency)
 
 
-def spark(fixture, procedure="rewrite_data_files", label="Spark", **options):
+def spark(fixture, procedure="rewrite_data_files", label="Spark, cold", **options):
     return Contender(label, fixture, "spark", {"procedure": procedure, **options})
 
 
@@ -68,6 +73,10 @@ def deltalake(fixture, method):
 
 def zamboni(fixture):
     return Contender("zamboni", fixture, "zamboni")
+
+
+def clustering(columns, *contenders):
+    return [replace(contender, clusters=columns) for contender in contenders]
 
 
 # The others are compared with each workload's first contender.
@@ -90,11 +99,14 @@ WORKLOADS = {
         spark(MANIFESTS, "rewrite_manifests"),
     ],
     "planning": [ours(MANIFESTS, dry_run=True), Contender("PyIceberg", MANIFESTS, "pyiceberg")],
-    "sort": [
+    "sort": clustering(
+        SORT_COLUMNS[:1],
         ours(SMALL, sort_order=SORT_ORDER),
         spark(SMALL, arguments=f", strategy => 'sort', sort_order => '{SORT_ORDER}'"),
-    ],
-    "z-order": [ours(DELTA, sort_order=ZORDER), deltalake(DELTA, "z_order")],
+    ),
+    "z-order": clustering(
+        SORT_COLUMNS, ours(DELTA, sort_order=f"zorder({SORT_ORDER})"), deltalake(DELTA, "z_order")
+    ),
     "minio": [ours(REMOTE), ours(REMOTE, label="Tablewright, 30 ms away", latency=0.03)],
     "inspect": [Contender("Tablewright", TINY, COMMAND, {"words": ["inspect"]})],
 }
