@@ -9,12 +9,36 @@ from tablewright.core.errors import TablewrightError
 from tests.support.signatures import own_defaults
 
 TASKS = [getattr(module, name) for module in (operators, sensors) for name in module.__all__]
+DAG_IMPORTS = "from tablewright import changes, errors, fleet, operators, results, sensors"
+PRINTING_IO = """
+import sys
+
+EFFECTS = ("socket.", "subprocess.", "sqlite3.", "os.system", "os.fork", "os.exec", "os.mkdir")
+
+def is_loading_airflow(frame):
+    while frame:
+        package = frame.f_globals.get("__name__", "").partition(".")[0]
+        if package == "airflow" and frame.f_code.co_name == "<module>":
+            return True
+        frame = frame.f_back
+    return False
+
+def print_io(event, arguments):
+    opens_data = event == "open" and not str(arguments[0]).endswith((".py", ".pyc"))
+    if (opens_data or event.startswith(EFFECTS)) and not is_loading_airflow(sys._getframe()):
+        print("I/O:", event, arguments[0])
+
+sys.dont_write_bytecode = True
+sys.addaudithook(print_io)
+"""
+
+
+def output_of(script):
+    return subprocess.check_output([sys.executable, "-c", script], text=True)
 
 
 def modules_after(code):
-    script = f"import sys\n{code}\nprint(*sys.modules)"
-    run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
-    return set(run.stdout.split())
+    return set(output_of(f"import sys\n{code}\nprint(*sys.modules)").split())
 
 
 def test_airflow_discovers_the_provider():
@@ -24,12 +48,19 @@ def test_airflow_discovers_the_provider():
 
 
 def test_what_a_dag_file_imports_loads_no_data_library():
-    loaded = modules_after(
-        "from tablewright import changes, errors, fleet, operators, results, sensors"
-    )
+    loaded = modules_after(DAG_IMPORTS)
 
     assert "tablewright.operators.compact" in loaded
     assert not loaded & {"pyarrow", "numpy", "fastavro", "sqlglot", "tablewright.core.formats"}
+
+
+def test_what_a_dag_file_imports_does_no_io_beyond_airflows_own(tmp_path):
+    control = tmp_path / "control"
+
+    output = output_of(f"{PRINTING_IO}\n{DAG_IMPORTS}\nopen({str(control)!r}, 'w').close()")
+
+    seen = [line for line in output.splitlines() if line.startswith("I/O:")]
+    assert seen == [f"I/O: open {control}"]
 
 
 def test_the_command_loads_neither_airflow_nor_another_engine(shop):

@@ -5,12 +5,15 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Mapping
 from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING
 
 from tablewright.core.errors import RefusedError
 from tablewright.core.options.base import table_property
 from tablewright.core.quantities import format_size, parse_flag
-from tablewright.core.storage.files import Storage
 from tablewright.core.storage.locations import join
+
+if TYPE_CHECKING:
+    from tablewright.core.storage.files import Storage
 
 DELTA_LOG = "_delta_log"
 MIN_RETENTION = timedelta(hours=24)
