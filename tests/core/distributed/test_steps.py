@@ -96,7 +96,7 @@ def test_a_commit_that_is_retried_or_cleared_days_later_changes_nothing(case, mo
     plan_id = planned(case, 0, 1, 2)
     first = case.open().commit_plan(plan_id)
     case.delete("id = 0")
-    monkeypatch.setattr(steps, "_now_ms", lambda now=steps._now_ms: now() + 3 * DAY_MS)
+    monkeypatch.setattr(steps, "now_ms", lambda now=steps.now_ms: now() + 3 * DAY_MS)
 
     assert case.open().rewrite_part(plan_id, 0).finished_before == 1
     assert case.open().commit_plan(plan_id) == first
@@ -155,7 +155,7 @@ def test_a_plan_of_which_nothing_finished_fails(case):
 def test_a_plan_older_than_a_day_is_refused_and_goes_after_a_week(case, monkeypatch):
     plan_id = planned(case, 0)
     with monkeypatch.context() as later:
-        later.setattr(steps, "_now_ms", lambda now=steps._now_ms: now() + DAY_MS + 1)
+        later.setattr(steps, "now_ms", lambda now=steps.now_ms: now() + DAY_MS + 1)
         with pytest.raises(RefusedError, match="older than 24 hours"):
             case.open().commit_plan(plan_id)
         with pytest.raises(RefusedError, match="older than 24 hours"):

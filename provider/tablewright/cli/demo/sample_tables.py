@@ -11,6 +11,7 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
+from tablewright.core.clock import now_ms
 from tablewright.core.control import RunControl
 from tablewright.core.delta import commit as delta_commit
 from tablewright.core.delta.actions import Action, AddFile
@@ -97,7 +98,7 @@ def create_orders(location: str, storage: Storage | None = None) -> None:
         "schemaString": schema_string(Schema(_ORDER_FIELDS)),
         "partitionColumns": [],
         "configuration": {},
-        "createdTime": delta_commit.now_ms(),
+        "createdTime": now_ms(),
     }
     actions: list[Action] = [{"protocol": Protocol(1, 2).to_json()}, {"metaData": metadata}]
     delta_commit.write_commit(table, None, delta_commit.Commit("CREATE TABLE", actions))
@@ -106,7 +107,7 @@ def create_orders(location: str, storage: Storage | None = None) -> None:
         added.append(_write_orders(table, _ids(commit), "placed"))
         actions = [added[-1].to_action()]
         if _is_upsert(commit):
-            actions.append(added[-2].to_removal(delta_commit.now_ms(), data_change=True))
+            actions.append(added[-2].to_removal(now_ms(), data_change=True))
             actions.append(_write_orders(table, _ids(commit - 1), "shipped").to_action())
         operation = "MERGE" if _is_upsert(commit) else "WRITE"
         delta_commit.write_commit(table, table.snapshot(), delta_commit.Commit(operation, actions))
@@ -153,7 +154,7 @@ def _write_orders(table: DeltaTable, ids: np.ndarray, status: str) -> AddFile:
         path=path,
         partition_values={},
         size=file.size,
-        modification_time=delta_commit.now_ms(),
+        modification_time=now_ms(),
         data_change=True,
         stats=json.dumps({"numRecords": file.record_count}),
     )

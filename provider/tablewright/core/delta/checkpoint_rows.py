@@ -30,6 +30,11 @@ STATS_AS_STRUCT = "delta.checkpoint.writeStatsAsStruct"
 _MILLISECOND = timedelta(milliseconds=1)
 
 
+def tombstone_retention(snapshot: Snapshot) -> timedelta:
+    week = timedelta(weeks=1)
+    return table_property(snapshot.properties, TOMBSTONE_RETENTION, parse_duration, week)
+
+
 def table_actions(snapshot: Snapshot, now_ms: int) -> list[Action]:
     transactions = list(snapshot.state.transactions.values())
     if retention := table_property(
@@ -49,9 +54,7 @@ def table_actions(snapshot: Snapshot, now_ms: int) -> list[Action]:
 
 def file_actions(storage: Storage, snapshot: Snapshot, now_ms: int) -> Iterator[FileActions]:
     """The live files, and the tombstones that have not expired."""
-    week = timedelta(weeks=1)
-    retention = table_property(snapshot.properties, TOMBSTONE_RETENTION, parse_duration, week)
-    oldest = now_ms - retention // _MILLISECOND
+    oldest = now_ms - tombstone_retention(snapshot) // _MILLISECOND
     for adds, removes in replay(storage, snapshot):
         deleted_at = members(removes)["deletionTimestamp"].fill_null(0)
         yield FileActions(adds, removes.filter(pc.greater(deleted_at, oldest)))

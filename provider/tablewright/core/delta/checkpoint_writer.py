@@ -13,10 +13,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from tablewright.core.clock import now_ms
 from tablewright.core.delta.actions import TABLE_ACTIONS, V2_ACTIONS, Action, members
 from tablewright.core.delta.checkpoint_instance import CheckpointInstance
 from tablewright.core.delta.checkpoint_rows import FileColumns
-from tablewright.core.delta.commit import encode_actions, now_ms
+from tablewright.core.delta.commit import encode_actions
 from tablewright.core.delta.log import SIDECAR_FOLDER
 from tablewright.core.delta.replay import FileActions
 from tablewright.core.delta.spark_hash import SEED, spark_hash

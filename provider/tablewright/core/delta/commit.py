@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import json
 import random
-import time
 import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -17,6 +16,7 @@ from typing import Any
 
 import msgspec
 
+from tablewright.core.clock import now_ms
 from tablewright.core.control import RunControl
 from tablewright.core.delta.actions import Action
 from tablewright.core.delta.log import commit_location
@@ -48,10 +48,6 @@ class Commit:
     parameters: Mapping[str, Any] = field(default_factory=dict)
     metrics: Mapping[str, int] = field(default_factory=dict)
     tags: Mapping[str, str] = field(default_factory=dict)
-
-
-def now_ms() -> int:
-    return time.time_ns() // 10**6
 
 
 def encode_actions(actions: Iterable[Action]) -> bytes:

@@ -8,10 +8,11 @@ from collections.abc import Collection, Generator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 
+from tablewright.core.clock import now_ms
 from tablewright.core.control import RunControl
 from tablewright.core.delta import row_tracking
 from tablewright.core.delta.actions import AddFile
-from tablewright.core.delta.commit import Commit, commit_with_retries, now_ms
+from tablewright.core.delta.commit import Commit, commit_with_retries
 from tablewright.core.delta.compaction_plan import (
     CLUSTERING_PROVIDER,
     CompactionPlan,

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+from tablewright.core.clock import now_ms
 from tablewright.core.control import RunControl
 from tablewright.core.delta import checkpoint_rows
 from tablewright.core.delta.actions import TABLE_ACTIONS, Action, members
@@ -15,7 +16,6 @@ from tablewright.core.delta.checkpoint_reader import UnreadableCheckpointError, 
 from tablewright.core.delta.checkpoint_rows import FileColumns, totals
 from tablewright.core.delta.checkpoint_writer import CheckpointWriter, table_action_rows
 from tablewright.core.delta.checksum import require_all_files
-from tablewright.core.delta.commit import now_ms
 from tablewright.core.delta.features import Operation, require_supported
 from tablewright.core.delta.last_checkpoint import read_hint, write_hint
 from tablewright.core.delta.parquet_settings import compression_codec

@@ -8,18 +8,18 @@ from datetime import timedelta
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tablewright.core.clock import now_ms
 from tablewright.core.control import RunControl
 from tablewright.core.delta.actions import members
-from tablewright.core.delta.checkpoint_rows import TOMBSTONE_RETENTION
+from tablewright.core.delta.checkpoint_rows import tombstone_retention
 from tablewright.core.delta.cleanup_log import cleanup_log
-from tablewright.core.delta.commit import now_ms
 from tablewright.core.delta.paths import location_of
 from tablewright.core.delta.snapshot import Snapshot
 from tablewright.core.delta.table import DeltaTable
 from tablewright.core.errors import RefusedError, UnsupportedFeatureError
 from tablewright.core.options.base import table_property
 from tablewright.core.options.cleanup_log import CleanupLogOptions
-from tablewright.core.quantities import parse_duration, parse_positive_count
+from tablewright.core.quantities import parse_positive_count
 from tablewright.core.results.inspect import DueOperation
 
 
@@ -52,10 +52,7 @@ class ExpiredTombstones:
     """The log does not say which files a vacuum took, so the newest of them stands for all."""
 
     def __init__(self, snapshot: Snapshot) -> None:
-        kept = table_property(
-            snapshot.properties, TOMBSTONE_RETENTION, parse_duration, timedelta(7)
-        )
-        self._cutoff_ms = now_ms() - kept // timedelta(milliseconds=1)
+        self._cutoff_ms = now_ms() - tombstone_retention(snapshot) // timedelta(milliseconds=1)
         self._is_collected = snapshot.flag("gc.enabled", True)
         self._expired: list[pa.Table] = []
         self._with_vectors: list[pa.Array] = []

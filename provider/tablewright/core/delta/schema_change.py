@@ -29,7 +29,7 @@ from tablewright.core.options.base import table_property
 from tablewright.core.quantities import parse_count
 from tablewright.core.schema.draft import FormatRules
 from tablewright.core.schema.migration import Migration
-from tablewright.core.schema.names import column_name
+from tablewright.core.schema.names import column_name, quote
 from tablewright.core.schema.types import (
     Field,
     FieldPath,
@@ -227,5 +227,5 @@ def _follow_stats_columns(snapshot: Snapshot, after: Schema, properties: dict[st
     kept = [after.paths[ids[names]] for names in listed if ids.get(names) in after.paths]
     if list(map(name_parts, kept)) != listed:
         properties[STATS_COLUMNS] = ",".join(
-            ".".join("`" + step.name.replace("`", "``") + "`" for step in path) for path in kept
+            ".".join(quote(step.name) for step in path) for path in kept
         )

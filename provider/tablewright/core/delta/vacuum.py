@@ -14,7 +14,7 @@ from tablewright.core.cleanup.sweep import Sweep, sweeping
 from tablewright.core.cleanup.territory import Territory
 from tablewright.core.control import RunControl
 from tablewright.core.delta.actions import DeletionVector, members
-from tablewright.core.delta.checkpoint_rows import TOMBSTONE_RETENTION
+from tablewright.core.delta.checkpoint_rows import TOMBSTONE_RETENTION, tombstone_retention
 from tablewright.core.delta.checksum import require_all_files
 from tablewright.core.delta.deletion_vectors import vector_location
 from tablewright.core.delta.features import Operation, require_supported
@@ -24,9 +24,7 @@ from tablewright.core.delta.replay import replay
 from tablewright.core.delta.snapshot import Snapshot
 from tablewright.core.delta.table import DeltaTable
 from tablewright.core.errors import CommitConflictError, CorruptTableError
-from tablewright.core.options.base import table_property
 from tablewright.core.options.vacuum import VacuumOptions
-from tablewright.core.quantities import parse_duration
 from tablewright.core.results.cleanup import VacuumResult
 from tablewright.core.storage.locations import file_name
 
@@ -89,7 +87,7 @@ def _checked_cutoff(
 ) -> datetime:
     require_supported(Operation.VACUUM, snapshot, table.storage, table.location)
     guards.require_gc_enabled(snapshot.properties)
-    own = table_property(snapshot.properties, TOMBSTONE_RETENTION, parse_duration, timedelta(7))
+    own = tombstone_retention(snapshot)
     cutoff = guards.cutoff_of(own if options.older_than is None else options.older_than, now)
     if not options.unsafe_retention:
         named = f"the table's own ({own / timedelta(hours=1):g} hours, {TOMBSTONE_RETENTION})"

@@ -6,11 +6,11 @@ No step deletes an output that a plan's folder names, since another try may be c
 from __future__ import annotations
 
 import dataclasses
-import time
 import uuid
 from collections.abc import Iterable, Sequence
 from contextlib import closing
 
+from tablewright.core.clock import now_ms
 from tablewright.core.control import RunControl
 from tablewright.core.distributed.plan_files import PlanFolder, StoredPlan, remove_old_plans
 from tablewright.core.distributed.sharing import Landing, RestoredPlan, Sharing, marks_of
@@ -47,7 +47,7 @@ def plan(
             raise InvalidArgumentError(
                 f"{name} does not apply to a shared plan, whose finished groups are always kept."
             )
-    created_ms = _now_ms()
+    created_ms = now_ms()
     shared = sharing.plan(options, control)
     figures = shared.figures
     result = PlanResult(
@@ -151,7 +151,7 @@ def _restore(
 
 
 def _require_fresh(stored: StoredPlan) -> None:
-    if _now_ms() - stored.created_ms > _MAX_AGE_MS:
+    if now_ms() - stored.created_ms > _MAX_AGE_MS:
         raise RefusedError(
             "The plan is older than 24 hours, so cleanup may take its files; plan again."
         )
@@ -206,7 +206,3 @@ def _result(
         ],
         **landings[-1].fields,
     )
-
-
-def _now_ms() -> int:
-    return time.time_ns() // 10**6

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import time
 import uuid
 from collections.abc import Mapping
 
+from tablewright.core.clock import now_ms
 from tablewright.core.iceberg.catalogs.pointer import serialise
 from tablewright.core.iceberg.catalogs.sql import SqlCatalog
 from tablewright.core.iceberg.metadata import TableMetadata
@@ -31,7 +31,7 @@ def create_table(
         "table-uuid": str(uuid.uuid4()),
         "location": location,
         "last-sequence-number": 0,
-        "last-updated-ms": time.time_ns() // 10**6,
+        "last-updated-ms": now_ms(),
         "last-column-id": schema.highest_field_id,
         "current-schema-id": schema.schema_id,
         "schemas": [schema_to_json(schema)],

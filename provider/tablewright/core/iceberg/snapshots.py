@@ -7,13 +7,13 @@ from __future__ import annotations
 
 import dataclasses
 import secrets
-import time
 import uuid
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+from tablewright.core.clock import now_ms
 from tablewright.core.errors import InvalidArgumentError, did_you_mean
 from tablewright.core.iceberg import updates
 from tablewright.core.iceberg.content_files import Content, ContentFile, FileIdentity, PartitionKey
@@ -136,7 +136,7 @@ class StagedSnapshot:
             self._storage, self._manifest_list, metadata.format_version, manifests, header
         )
         snapshot |= {
-            "timestamp-ms": max(time.time_ns() // 10**6, metadata.last_updated_ms),
+            "timestamp-ms": max(now_ms(), metadata.last_updated_ms),
             "summary": {"operation": operation, **self._summary(), **(properties or {})},
             "manifest-list": self._manifest_list,
             "schema-id": metadata.schema.schema_id,

@@ -11,6 +11,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from tablewright.core.clock import now_ms
 from tablewright.core.errors import CommitConflictError
 from tablewright.core.iceberg.metadata import MAIN_BRANCH, Json, TableMetadata
 from tablewright.core.iceberg.specs import PartitionSpec, SortOrder
@@ -154,12 +155,12 @@ def apply_commit(base: TableMetadata, commit: Commit, file_location: str) -> Tab
         if not _holds(base, requirement):
             raise LostRaceError(f"The table changed meanwhile ({requirement['type']}).")
     # Java refuses metadata whose logs run backwards, which a slow clock here would cause.
-    now_ms = max(time.time_ns() // 10**6, base.last_updated_ms)
-    document = _updated(base, commit.updates, now_ms)
+    updated_ms = max(now_ms(), base.last_updated_ms)
+    document = _updated(base, commit.updates, updated_ms)
     kept = table_property(base.properties, "write.metadata.previous-versions-max", parse_count, 100)
     previous = {"timestamp-ms": base.last_updated_ms, "metadata-file": base.file_location}
     document["metadata-log"] = [*(document.get("metadata-log") or ()), previous][-max(kept, 1) :]
-    document["last-updated-ms"] = now_ms
+    document["last-updated-ms"] = updated_ms
     return AppliedMetadata(document, file_location)
 
 
@@ -196,12 +197,12 @@ def _holds(metadata: TableMetadata, requirement: Json) -> bool:
     return assert_unchanged(metadata, requirement["type"]) == (requirement,)
 
 
-def _updated(base: TableMetadata, updates: Sequence[Json], now_ms: int) -> dict[str, Any]:
+def _updated(base: TableMetadata, updates: Sequence[Json], updated_ms: int) -> dict[str, Any]:
     """Values are replaced, never changed in place: `base` shares them."""
     document = dict(base.document)
     for update in updates:
         if update["action"] not in _REMOVALS:
-            _apply(document, update, now_ms)
+            _apply(document, update, updated_ms)
     _apply_removals(document, updates)
     if document["format-version"] == 1:
         document["schema"] = _find(document, "schemas", document["current-schema-id"])
@@ -210,7 +211,7 @@ def _updated(base: TableMetadata, updates: Sequence[Json], now_ms: int) -> dict[
     return document
 
 
-def _apply(document: dict[str, Any], update: Json, now_ms: int) -> None:
+def _apply(document: dict[str, Any], update: Json, updated_ms: int) -> None:
     match update["action"]:
         case "add-schema":
             _add(document, "schemas", update["schema"])
@@ -236,7 +237,7 @@ def _apply(document: dict[str, Any], update: Json, now_ms: int) -> None:
         case "add-snapshot":
             _add_snapshot(document, update["snapshot"])
         case "set-snapshot-ref":
-            _set_ref(document, update, now_ms)
+            _set_ref(document, update, updated_ms)
         case "remove-snapshot-ref":
             refs = (document.get("refs") or {}).items()
             document["refs"] = {name: ref for name, ref in refs if name != update["ref-name"]}
@@ -296,10 +297,10 @@ def _add_snapshot(document: dict[str, Any], snapshot: Json) -> None:
         document["next-row-id"] = snapshot["first-row-id"] + snapshot["added-rows"]
 
 
-def _set_ref(document: dict[str, Any], update: Json, now_ms: int) -> None:
+def _set_ref(document: dict[str, Any], update: Json, updated_ms: int) -> None:
     ref = {key: value for key, value in update.items() if key not in ("action", "ref-name")}
     document["refs"] = {**(document.get("refs") or {}), update["ref-name"]: ref}
     if update["ref-name"] == MAIN_BRANCH:
         document["current-snapshot-id"] = ref["snapshot-id"]
-        entry = {"timestamp-ms": now_ms, "snapshot-id": ref["snapshot-id"]}
+        entry = {"timestamp-ms": updated_ms, "snapshot-id": ref["snapshot-id"]}
         document["snapshot-log"] = [*(document.get("snapshot-log") or ()), entry]
