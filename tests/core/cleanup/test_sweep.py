@@ -13,7 +13,7 @@ from tablewright.core.control import RunControl
 from tablewright.core.errors import CancelledError, RefusedError
 from tablewright.core.results.cleanup import CleanupResult
 from tablewright.core.storage.files import Storage
-from tablewright.core.storage.fsspec_store import FsspecStore
+from tests.support.fsspec_store import FsspecStore
 
 FAR_FUTURE_MS = 2**60
 RESULT = CleanupResult(table="t", format="iceberg", dry_run=False)

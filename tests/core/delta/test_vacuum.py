@@ -13,7 +13,6 @@ from tablewright.core.errors import (
     UnsupportedFeatureError,
 )
 from tablewright.core.storage.files import Storage
-from tablewright.core.storage.fsspec_store import FsspecStore
 from tests.support.cleanup import (
     AfterListing,
     backdate,
@@ -38,6 +37,7 @@ from tests.support.delta import (
     read_rows,
     remove,
 )
+from tests.support.fsspec_store import FsspecStore
 
 BASE85_TO_Z85 = str.maketrans(
     string.ascii_uppercase + string.ascii_lowercase + "!#$%&()*+-;<=>?@^_`{|}~",

@@ -4,7 +4,7 @@ import pytest
 from fsspec.implementations.memory import MemoryFileSystem
 
 from tablewright.core.storage.files import NameTakenError, Storage
-from tablewright.core.storage.fsspec_store import FsspecStore
+from tests.support.fsspec_store import FsspecStore
 
 
 @pytest.fixture(params=["local", "memory"])

@@ -22,7 +22,7 @@ _MARKER = ".tablewright-demo"
 def run_demo(folder: Path) -> Demo:
     folder = folder.absolute()
     warehouse, airflow_home = folder / "warehouse", folder / "airflow"
-    _claim(folder, (warehouse, airflow_home))
+    claim_folder(folder, (warehouse, airflow_home))
     uri, orders = f"sqlite:///{warehouse}/catalog.db", str(warehouse / "orders")
     catalog = SqlCatalog(_CATALOG, uri, Storage())
     connection = {"conn_type": "iceberg", "extra": {"type": "sql", "uri": uri}}
@@ -41,7 +41,7 @@ def run_demo(folder: Path) -> Demo:
     return Demo(before, [Observation.of(table) for table in tables], airflow.log)
 
 
-def _claim(folder: Path, own_folders: tuple[Path, ...]) -> None:
+def claim_folder(folder: Path, own_folders: tuple[Path, ...]) -> None:
     """Start afresh, removing only what an earlier demo made."""
     marker = folder / _MARKER
     try:

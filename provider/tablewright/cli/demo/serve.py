@@ -20,7 +20,7 @@ import httpx
 
 from tablewright.cli import terminal
 from tablewright.cli.demo.local_airflow import LocalAirflow
-from tablewright.cli.demo.run import _claim
+from tablewright.cli.demo.run import claim_folder
 from tablewright.cli.demo.sample_tables import create_events, create_orders
 from tablewright.core.errors import RefusedError, TablewrightError
 from tablewright.core.iceberg.catalogs.sql import SqlCatalog
@@ -121,7 +121,7 @@ def serve(folder: Path, port: int) -> None:
     if _is_listening(port):
         raise RefusedError(f"Port {port} is in use; choose another, as in 'make ui PORT=8090'.")
     warehouse, home = folder / "warehouse", folder / "airflow"
-    _claim(folder, (warehouse, home))
+    claim_folder(folder, (warehouse, home))
     uri = f"sqlite:///{warehouse}/catalog.db"
     connection = {"conn_type": "iceberg", "extra": {"type": "sql", "uri": uri}}
     airflow = ServedAirflow(home, {_CATALOG: connection}, warehouse / "delta", port)

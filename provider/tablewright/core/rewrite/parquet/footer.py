@@ -20,7 +20,6 @@ class FileField(IntEnum):
     SCHEMA = 2
     NUM_ROWS = 3
     ROW_GROUPS = 4
-    KEY_VALUE_METADATA = 5
     CREATED_BY = 6
     COLUMN_ORDERS = 7
 
