@@ -6,6 +6,7 @@
 import dataclasses
 import importlib
 import inspect
+import re
 from pathlib import Path
 
 from tablewright import Table
@@ -25,10 +26,17 @@ MODULES = (
     "tablewright.sensors",
     "tablewright.triggers",
 )
+# What only Airflow or our own operations call.
+INTERNAL = re.compile(
+    r"\.(execute_complete|get_openlineage_facets_on_complete|template_fields)\b"
+    r"|RunControl\.(check|is_time_up|limited_to|report|sleep)\b"
+    r"|Policy\.sources|\(default_id=|\(_"
+)
 
 
 def offered():
-    return {*_python_names(), *_command_line(), *_policy_keys(policy_schema()), *_routes()}
+    names = (name for name in _python_names() if not INTERNAL.search(name))
+    return {*names, *_command_line(), *_policy_keys(policy_schema()), *_routes()}
 
 
 def recorded():

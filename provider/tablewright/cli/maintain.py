@@ -15,6 +15,7 @@ from tablewright.core.policy.document import load_policy
 from tablewright.core.policy.model import CatalogSource, DeltaRoot
 from tablewright.core.policy.run import PolicyRun
 from tablewright.core.results.fleet import FleetResult
+from tablewright.core.results.summary import describe_outcome, fleet_headline
 from tablewright.core.storage.files import Storage
 
 _STYLES = {"failed": "bold red", "maintained": "green", "healthy": "green"}
@@ -45,8 +46,8 @@ def run_policy(path: str, properties: Mapping[str, str], *, dry_run: bool) -> Fl
 
 def show_outcomes(result: FleetResult) -> None:
     for outcome in result.tables:
-        if lines := outcome.describe():
+        if lines := describe_outcome(outcome):
             status = text(outcome.status, _STYLES.get(outcome.status, "yellow"))
             title = Text.assemble(text(outcome.table, "bold"), "  ", status)
             show(title, *(text(f"  {line}") for line in lines))
-    show(text(result.headline()))
+    show(text(fleet_headline(result)))

@@ -24,7 +24,10 @@ class Progress:
 
 @dataclass(frozen=True)
 class RunControl:
-    """`cancel` may be called from any thread. `on_progress` runs on the operation's own."""
+    """`cancel` may be called from any thread. `on_progress` runs on the operation's own.
+
+    Those two and `is_cancelled` are for callers. The rest is for the operations, and may change.
+    """
 
     on_progress: Callable[[Progress], None] | None = None
     _cancelled: threading.Event = field(default_factory=threading.Event, repr=False, kw_only=True)

@@ -20,6 +20,7 @@ from tablewright.core.policy.model import Policy, plain
 from tablewright.core.progress import ProgressLog
 from tablewright.core.quantities import parse_flag, parse_positive_count
 from tablewright.core.results.fleet import FleetResult, TableOutcome
+from tablewright.core.results.summary import OperationResult, describe_outcome, fleet_headline
 from tablewright.fleet.reporting import assessment_report, hear, is_short_of_budget, masked, settle
 from tablewright.fleet.upstream import max_map_length, output_of
 from tablewright.hooks.failures import skipping_futile_retries
@@ -33,7 +34,6 @@ if TYPE_CHECKING:
     from airflow.sdk import Context
 
     from tablewright.core.policy.run import PolicyRun
-    from tablewright.core.results.summary import OperationResult
 
 _TABLES_KEY, _POLICY_KEY = "tables", "policy"
 
@@ -97,7 +97,7 @@ class PolicyOperator(RecordedOperator):
 
     def _log_outcome(self, outcome: TableOutcome) -> None:
         log = self.log.error if outcome.status == "failed" else self.log.info
-        log("%s: %s. %s", outcome.table, outcome.status, " ".join(outcome.describe()))
+        log("%s: %s. %s", outcome.table, outcome.status, " ".join(describe_outcome(outcome)))
 
 
 class AssessOperator(PolicyOperator):
@@ -129,7 +129,7 @@ class AssessOperator(PolicyOperator):
         with self._running(policy) as run:
             assessed = run.assess()
         result = FleetResult(dry_run=dry_run, tables=[masked(each.outcome) for each in assessed])
-        self.log.info("%s", result.headline())
+        self.log.info("%s", fleet_headline(result))
         Recorder(context).store([assessment_report(each, dry_run) for each in assessed], "assess")
         # Workers follow the policy that was assessed, even if its file changes meanwhile.
         context["ti"].xcom_push(_POLICY_KEY, policy.to_dict())
@@ -223,9 +223,9 @@ class ReportOperator(PolicyOperator):
         ]
         result = FleetResult(dry_run=assessment["dry_run"], tables=outcomes)
         for outcome in outcomes:
-            if outcome.describe():
+            if describe_outcome(outcome):
                 self._log_outcome(outcome)
-        self.log.info("%s", result.headline())
+        self.log.info("%s", fleet_headline(result))
         if "failed" in result.counts:
             ti.xcom_push("return_value", result.to_dict())
         with skipping_futile_retries():

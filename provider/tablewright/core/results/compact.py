@@ -2,22 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from tablewright.core.results.base import Result
-
-_SUMMED = (
-    "file_groups",
-    "rewritten_data_files",
-    "rewritten_bytes",
-    "rewritten_rows",
-    "added_data_files",
-    "added_bytes",
-    "added_rows",
-    "copied_bytes",
-    "removed_delete_files",
-    "commits",
-)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,8 +35,3 @@ class CompactResult(Result):
     file_sequence_number: int | None = None
     version: int | None = None
     warnings: list[str] = field(default_factory=list)
-
-    def followed_by(self, later: CompactResult) -> CompactResult:
-        """The figures of both commits together, under the snapshot or version of the later."""
-        sums = {name: getattr(self, name) + getattr(later, name) for name in _SUMMED}
-        return replace(later, warnings=[*dict.fromkeys(self.warnings + later.warnings)], **sums)

@@ -42,12 +42,6 @@ class TableOutcome:
         steps = [StepResult(**each) for each in document["steps"]]
         return cls(**{**document, "due": due, "steps": steps})
 
-    def describe(self) -> list[str]:
-        """In words: what was done, or else what is due."""
-        lines = [f"{step.operation}: {step.summary}" for step in self.steps]
-        lines = lines or [f"{due.operation}: {due.reason}" for due in self.due]
-        return [*lines, *self.warnings, *filter(None, [self.error])]
-
 
 @dataclass(frozen=True, kw_only=True)
 class FleetResult:
@@ -62,10 +56,6 @@ class FleetResult:
 
     def to_dict(self) -> dict[str, Any]:
         return {"counts": self.counts, **dataclasses.asdict(self)}
-
-    def headline(self) -> str:
-        listed = ", ".join(f"{count:,} {status}" for status, count in self.counts.items())
-        return f"Tables: {listed}." if listed else "The policy matches no table."
 
     def raise_for_failures(self) -> None:
         if failed := [outcome for outcome in self.tables if outcome.status == "failed"]:

@@ -11,6 +11,7 @@ from tablewright.core.results.cleanup import CleanupLogResult, CleanupResult, Ex
 from tablewright.core.results.compact import CompactResult
 from tablewright.core.results.distributed import PartResult, PlanResult
 from tablewright.core.results.evolve_spec import EvolveSpecResult
+from tablewright.core.results.fleet import FleetResult, TableOutcome
 from tablewright.core.results.inspect import InspectResult
 from tablewright.core.results.migrate import MigrateResult
 from tablewright.core.results.rewrite_manifests import RewriteManifestsResult
@@ -60,6 +61,18 @@ def summarise(result: OperationResult) -> Summary:
             return _inspection(result)
         case VerifyResult():
             return _verification(result)
+
+
+def fleet_headline(result: FleetResult) -> str:
+    listed = ", ".join(f"{count:,} {status}" for status, count in result.counts.items())
+    return f"Tables: {listed}." if listed else "The policy matches no table."
+
+
+def describe_outcome(outcome: TableOutcome) -> list[str]:
+    """What was done, or else what is due."""
+    lines = [f"{step.operation}: {step.summary}" for step in outcome.steps]
+    lines = lines or [f"{due.operation}: {due.reason}" for due in outcome.due]
+    return [*lines, *outcome.warnings, *filter(None, [outcome.error])]
 
 
 def counted(number: int, noun: str) -> str:

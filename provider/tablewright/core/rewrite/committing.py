@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 import logging
-from collections.abc import Collection, Generator, Sequence
-from contextlib import closing
+from collections.abc import Collection, Generator, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from tablewright.core.control import RunControl
-from tablewright.core.errors import CancelledError, CommitConflictError
+from tablewright.core.errors import CancelledError, CommitConflictError, TablewrightError
 from tablewright.core.options.compact import CompactOptions
 from tablewright.core.results.compact import CompactResult
 from tablewright.core.rewrite.engine import JobOutput
@@ -17,6 +18,19 @@ from tablewright.core.rewrite.stopping import TimeUpError
 from tablewright.core.storage.files import Storage
 
 log = logging.getLogger(__name__)
+
+_SUMMED = (
+    "file_groups",
+    "rewritten_data_files",
+    "rewritten_bytes",
+    "rewritten_rows",
+    "added_data_files",
+    "added_bytes",
+    "added_rows",
+    "copied_bytes",
+    "removed_delete_files",
+    "commits",
+)
 
 
 class GroupConflictError(CommitConflictError):
@@ -50,9 +64,12 @@ class PlannedRewrite(Protocol):
 
 @dataclass
 class _Round:
-    """What became of one plan's groups. `conflicts` explain the `lost` ones."""
+    """What became of one plan's groups. `conflicts` explain the `lost` ones.
 
-    commits: list[CompactResult] = field(default_factory=list)
+    `commits` is the whole run's list, so that it outlives a round that raises.
+    """
+
+    commits: list[CompactResult]
     lost: set[int] = field(default_factory=set)
     conflicts: list[CommitConflictError] = field(default_factory=list)
     unfinished: int = 0
@@ -79,24 +96,23 @@ def rewrite_and_commit(
     max_commits = options.partial_progress_max_commits if options.partial_progress else 1
     # A group that has lost an input is still worth merging.
     for_survivors = replace(options, min_input_files=min(2, options.min_input_files))
-    last = _run_round(planned, max_commits, storage, options, control)
-    commits, retried = [*last.commits], 0
-    for _ in range(options.conflict_retries):
-        if not last.lost or last.fatal_conflict or control.is_time_up:
-            break
-        log.info("Planning %d of the groups again. %s", len(last.lost), last.conflicts[0])
-        retried += len(last.lost)
-        planned = planned.replanned(last.lost, for_survivors)
-        last = _run_round(planned, 1, storage, options, control)
-        commits += last.commits
+    commits: list[CompactResult] = []
+    retried = 0
+    with _telling_what_stands(commits):
+        last = _run_round(planned, max_commits, commits, storage, options, control)
+        for _ in range(options.conflict_retries):
+            if not last.lost or last.fatal_conflict or control.is_time_up:
+                break
+            log.info("Planning %d of the groups again. %s", len(last.lost), last.conflicts[0])
+            retried += len(last.lost)
+            planned = planned.replanned(last.lost, for_survivors)
+            last = _run_round(planned, 1, commits, storage, options, control)
+        if last.fatal_conflict and not options.partial_progress:
+            raise last.fatal_conflict
 
-    if last.fatal_conflict and not options.partial_progress:
-        raise last.fatal_conflict
     if not commits and (failure := next(iter(last.conflicts), last.time_up)):
         raise failure
-    total = nothing_done
-    for commit in commits:
-        total = total.followed_by(commit)
+    total = functools.reduce(_together, commits, nothing_done)
     return replace(
         total,
         retried_file_groups=retried,
@@ -119,9 +135,29 @@ def with_outputs(planned: CompactResult, outputs: Sequence[JobOutput]) -> Compac
     )
 
 
+def _together(earlier: CompactResult, later: CompactResult) -> CompactResult:
+    """The figures of both commits, under the snapshot or version of the later."""
+    sums = {name: getattr(earlier, name) + getattr(later, name) for name in _SUMMED}
+    return replace(later, warnings=[*dict.fromkeys(earlier.warnings + later.warnings)], **sums)
+
+
+@contextmanager
+def _telling_what_stands(commits: Sequence[CompactResult]) -> Iterator[None]:
+    """An error alone would read as if the table had not changed."""
+    try:
+        yield
+    except TablewrightError as error:
+        if commits:
+            files = sum(commit.rewritten_data_files for commit in commits)
+            standing = f"Earlier commits of this run stand, and replaced {files:,} of the files."
+            error.args = (" ".join((*map(str, error.args), standing)),)
+        raise
+
+
 def _run_round(
     planned: PlannedRewrite,
     max_commits: int,
+    commits: list[CompactResult],
     storage: Storage,
     options: CompactOptions,
     control: RunControl,
@@ -129,7 +165,7 @@ def _run_round(
     total = planned.group_count
     share = -(-total // max_commits)
     keep_valid_groups = options.partial_progress or options.conflict_retries > 0
-    outcome = _Round()
+    outcome = _Round(commits)
     if not total:
         return outcome
     waiting: list[JobOutput] = []

@@ -4,11 +4,12 @@ import pytest
 
 from tablewright import RunControl
 from tablewright.core.results.summary import summarise
-from tablewright.errors import CommitConflictError
+from tablewright.errors import CancelledError, CommitConflictError
 from tests.support.both_formats import DeltaCase, IcebergCase
 
 # Each row is a file. Region `a` has the even ids, and `b` the odd ones.
 ROWS = [(n, "ab"[n % 2], f"note {n}") for n in range(10)]
+STANDING = "Earlier commits of this run stand, and replaced 5 of the files."
 
 
 @pytest.fixture(params=[IcebergCase, DeltaCase])
@@ -89,8 +90,9 @@ def test_the_run_fails_if_every_group_is_given_up(case):
 
 
 def test_without_retries_one_conflict_fails_all_groups(case):
-    with pytest.raises(CommitConflictError, match="Another writer removed"):
+    with pytest.raises(CommitConflictError, match="Another writer removed") as raised:
         compact_against(case, deleting(case, 0), conflict_retries=0)
+    assert "Earlier commits" not in str(raised.value)
     assert (case.rows(), stored_data_files(case)) == (without(0), len(ROWS))
 
 
@@ -123,6 +125,16 @@ def test_a_conflict_of_the_whole_plan_fails_a_retry_and_the_first_commit_stands(
             case.delete("id = 99")
             case.lake.theirs.maintenance.expire_snapshots().by_id(parent).commit()
 
-    with pytest.raises(CommitConflictError, match=r"metadata|no longer in the history"):
+    with pytest.raises(CommitConflictError, match=r"metadata|no longer in the history") as raised:
         compact_against(case, deleting(case, 0), redefine)
+    assert str(raised.value).endswith(STANDING)
     assert (case.rows(), len(case.open().files())) == (without(0), 5)
+
+
+def test_an_error_after_partial_progress_says_that_its_commits_stand(case):
+    control = RunControl(lambda progress: progress.done == 2 and control.cancel())
+
+    with pytest.raises(CancelledError) as raised:
+        case.open().compact(partial_progress=True, control=control)
+    assert str(raised.value).endswith(STANDING)
+    assert (case.rows(), len(case.open().files())) == (ROWS, 6)
