@@ -103,10 +103,42 @@ def test_removing_every_partition_field_has_to_be_asked_for(tablewright, shop):
     assert shop.load_events().spec().is_unpartitioned()
 
 
+@pytest.mark.parametrize("words", [["day(ts), bucket(4, id)"], ["day(ts),", "bucket(4, id)"]])
+def test_commas_may_part_the_fields_of_a_spec(tablewright, shop, words):
+    assert tablewright("evolve-spec", shop.events, *words, *shop.catalog_flags).code == 0
+
+    fields = shop.load_events().spec().fields
+    assert [str(field.transform) for field in fields] == ["day", "bucket[4]"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "advice"),
+    [
+        ([], "name another with --catalog"),
+        (["-c", "uri=sqlite:///{folder}/catalog.db"], "use that name as --catalog"),
+        (["-c", "uri={folder}/catalog.db"], "before a file's path, sqlite:///"),
+    ],
+)
+def test_a_catalog_that_is_named_wrongly_gets_advice(tablewright, shop, monkeypatch, flags, advice):
+    monkeypatch.setenv("TABLEWRIGHT_HOME", str(shop.folder / "home"))
+    flags = [flag.format(folder=shop.folder) for flag in flags]
+
+    outcome = tablewright("inspect", shop.events, *flags)
+
+    assert outcome.code == 1
+    assert advice in outcome.err
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [
         (["compat", "db.t"], "unknown command 'compat' (did you mean 'compact'?)"),
+        (["optimize", "db.t"], "(did you mean 'compact'?)"),
+        (["rewrite_data_files", "db.t"], "(did you mean 'compact'?)"),
+        (["compact", "db.t", "--where", "id", "=", "7"], "put quotes around a value"),
+        (["evolve-spec", "db.t", ""], "fields"),
+        (["files", "db.t", "-c", "s3.endpoint-url=s3cret"], "(did you mean 's3.endpoint'?)"),
+        (["files", "db.t", "-c", "AWS_ENDPOINT_URL=s3cret"], "(did you mean 's3.endpoint'?)"),
         (["compact"], "required: TABLE"),
         (["compact", "db.t", "--dry"], "unknown argument '--dry' (did you mean '--dry-run'?)"),
         (["compact", "db.t", "--min-input-files", "few"], "min_input_files must be a whole number"),
@@ -121,6 +153,10 @@ def test_bad_usage_exits_with_2(tablewright, words, message):
     assert (outcome.code, outcome.out) == (2, "")
     assert message in outcome.err
     assert "s3cret" not in outcome.err
+
+
+def test_a_folder_inside_a_table_leads_to_the_table(tablewright, shop):
+    assert "name the folder above it" in tablewright("inspect", f"{shop.orders}/_delta_log/").err
 
 
 def test_a_failure_is_one_line_on_standard_error(tablewright, tmp_path):

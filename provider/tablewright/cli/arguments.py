@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import dataclasses
+import re
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NoReturn
@@ -31,6 +32,7 @@ from tablewright.core.quantities import (
     parse_ratio,
     parse_size,
 )
+from tablewright.core.schema.terms import split_list
 
 BAD_USAGE = 2
 
@@ -64,6 +66,14 @@ _COMMANDS = {
     "maintain": "Run a policy over many tables.",
     "demo": "Create sample tables and maintain them in a local Airflow.",
 }
+_COMMANDS_OF_OTHER_ENGINES = {
+    "alter": "migrate",
+    "describe": "inspect",
+    "optimize": "compact",
+    "repartition": "evolve-spec",
+    "rewrite-data-files": "compact",
+}
+_ENDPOINT_OF_OTHER_ENGINES = re.compile(r"(aws_|s3\.|fs\.s3a\.)?endpoint([-_]url)?", re.IGNORECASE)
 _POSITIONAL_OPTIONS = ("changes", "fields")
 _METAVARS: dict[Callable[[object], object], str] = {
     parse_count: "N",
@@ -100,7 +110,7 @@ def parse_arguments(argv: list[str]) -> argparse.Namespace:
     parser, commands = build_parsers()
     if not argv or argv[0] not in commands:
         if argv and not argv[0].startswith("-"):
-            parser.error(f"unknown command '{argv[0]}'{did_you_mean(argv[0], commands)}")
+            parser.error(f"unknown command '{argv[0]}'{_command_hint(argv[0])}")
         parser.parse_args(argv)
         parser.exit(BAD_USAGE, parser.format_help())
     command = commands[argv[0]]
@@ -109,11 +119,22 @@ def parse_arguments(argv: list[str]) -> argparse.Namespace:
     if unknown:
         flags = [word for word in command.format_help().split() if word.startswith("--")]
         hint = did_you_mean(unknown[0].partition("=")[0], (flag.strip(",") for flag in flags))
+        if not unknown[0].startswith("-"):
+            hint = " (put quotes around a value that has spaces)"
         command.error(f"unknown argument '{unknown[0]}'{hint}")
     arguments.command = argv[0]
-    if argv[0] == "evolve-spec" and bool(arguments.fields) == arguments.unpartitioned:
-        command.error("give either the fields of the whole spec or --unpartitioned")
+    if argv[0] == "evolve-spec":
+        if bool(arguments.fields) == arguments.unpartitioned:
+            command.error("give either the fields of the whole spec or --unpartitioned")
+        # As in SQL's PARTITIONED BY, commas may part the fields.
+        words = (word.rstrip().removesuffix(",") for word in arguments.fields)
+        arguments.fields = [field for word in words for field in split_list(word)]
     return arguments
+
+
+def _command_hint(word: str) -> str:
+    ours = _COMMANDS_OF_OTHER_ENGINES.get(word.lower().replace("_", "-"), word)
+    return did_you_mean(ours, _COMMANDS)
 
 
 def given_options(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -224,7 +245,8 @@ def _add_catalog_flags(command: argparse.ArgumentParser, *, for_one_table: bool)
     group.add_argument(
         "--catalog",
         metavar="NAME",
-        help="A catalog of .pyiceberg.yaml or the PYICEBERG_CATALOG__NAME__* variables.",
+        help="A catalog of .pyiceberg.yaml or the PYICEBERG_CATALOG__NAME__* variables. "
+        "With -c uri=... of a SQL catalog, the name that Spark or PyIceberg gave it.",
     )
     group.add_argument(
         "--allow-s3-commits",
@@ -238,4 +260,8 @@ def _catalog_property(text: str) -> tuple[str, str]:
     if not key.strip() or not equals:
         # The text is not repeated, since it may be a secret.
         raise argparse.ArgumentTypeError("takes KEY=VALUE, such as uri=sqlite:///catalog.db")
-    return key.strip(), value
+    key = key.strip()
+    if key != "s3.endpoint" and _ENDPOINT_OF_OTHER_ENGINES.fullmatch(key):
+        # Like any unknown property it would be ignored, and requests would go to Amazon.
+        raise argparse.ArgumentTypeError(f"'{key}' is not a property (did you mean 's3.endpoint'?)")
+    return key, value

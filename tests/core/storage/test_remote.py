@@ -110,6 +110,7 @@ def test_a_credential_in_a_location_is_refused_and_not_repeated(location):
     ("properties", "message"),
     [
         ({"s3.signer": "S3V4RestSigner"}, "Remote signing"),
+        ({"s3.anonymous": "true", "s3.endpoint": "127.0.0.1:9"}, "must start with https://"),
         ({"s3.access-key-id": "half"}, "needs both"),
         ({"s3.anonymous": "true", "s3.request-timeout": "soon"}, "cannot be used.*soon"),
         ({"s3.anonymous": "true", "s3.sse.type": "custom"}, "s3.sse.type=custom"),

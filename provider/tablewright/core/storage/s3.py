@@ -58,6 +58,8 @@ def connect(name: str, properties: Mapping[str, str]) -> S3Bucket:
     keys = [shared(name) for name in ("access-key-id", "secret-access-key", "session-token")]
     if any(keys) and not all(keys[:2]):
         raise InvalidArgumentError("S3 needs both s3.access-key-id and s3.secret-access-key.")
+    if (endpoint := properties.get("s3.endpoint")) and "://" not in endpoint:
+        raise InvalidArgumentError("s3.endpoint must start with https:// or http://.")
     signs_remotely = "s3.signer" in properties or is_set(properties, "s3.remote-signing-enabled")
     if signs_remotely and not any(keys):
         raise UnsupportedFeatureError(
@@ -75,7 +77,7 @@ def connect(name: str, properties: Mapping[str, str]) -> S3Bucket:
     verify = properties.get("s3.verify")
     filesystem = S3FileSystem(
         anon=is_set(properties, "s3.anonymous"),
-        endpoint_url=properties.get("s3.endpoint"),
+        endpoint_url=endpoint,
         session=session,
         client_kwargs={"verify": {"true": True, "false": False}.get(str(verify).lower(), verify)},
         config_kwargs=_config(properties),

@@ -77,7 +77,8 @@ def _type_of(settings: Settings) -> str:
     type_ = (settings.first("type") or next(inferred, "")).lower()
     if not type_:
         raise InvalidArgumentError(
-            f"The uri of the catalog '{settings.name}' does not tell its type; "
+            f"The uri of the catalog '{settings.name}' does not tell its type; start it with "
+            "https://, thrift://, postgresql:// or, before a file's path, sqlite:///, or "
             "set the property type to rest, sql, glue or hive."
         )
     if type_ not in ("rest", "sql", "jdbc", "glue", "hive"):

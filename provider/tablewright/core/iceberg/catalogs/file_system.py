@@ -48,7 +48,9 @@ class FileSystemCatalog:
             return read_metadata(self._storage, table)
         own, of_catalog = self._versions(table)
         if not own and not of_catalog:
-            raise TableNotFoundError("There is no Iceberg or Delta table at this location.")
+            is_inside = file_name(table.rstrip("/")) in ("_delta_log", "metadata", "data")
+            hint = "; if this folder is part of one, name the folder above it" if is_inside else ""
+            raise TableNotFoundError(f"There is no Iceberg or Delta table at this location{hint}.")
         newest = [max(versions)[1] for versions in (own, of_catalog) if versions]
         candidates = [read_metadata(self._storage, location) for location in newest]
         return max(candidates, key=lambda metadata: metadata.last_updated_ms)

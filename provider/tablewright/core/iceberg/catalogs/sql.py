@@ -132,9 +132,15 @@ class SqlCatalog:
         ]
         elsewhere = [catalog for catalog, name in tables if name == table and catalog != self.name]
         if elsewhere:
-            hint = f", but its database has one in the catalog named '{elsewhere[0]}'"
+            hint = (
+                f", but its database has one in the catalog named '{elsewhere[0]}'; "
+                "use that name as --catalog, or as the connection's id"
+            )
         elif tables:
             hint = did_you_mean(table, (name for catalog, name in tables if catalog == self.name))
         else:
-            hint = f", whose database {self._database.name} is missing or has no tables"
+            hint = (
+                f", whose database {self._database.name} is missing or has no tables; "
+                "name another with --catalog, -c uri=... or the connection's host"
+            )
         return TableNotFoundError(f"There is no such table in the catalog '{self.name}'{hint}.")
