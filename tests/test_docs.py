@@ -1,19 +1,33 @@
-"""Holds the README and the reference page to the code."""
+"""Holds the README and the pages under docs/ to the code."""
 
 import dataclasses
 import inspect
+import itertools
+import json
 import re
+import shlex
+import textwrap
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
+from airflow.sdk import DAG
+from deltalake import DeltaTable
 
-from tablewright import Table, operators, results, sensors, triggers
-from tablewright.cli.arguments import build_parsers
+from tablewright import Table, open_table, operators, results, sensors, triggers
+from tablewright.cli.arguments import OPTIONS_OF, build_parsers, given_options, parse_arguments
+from tablewright.core.iceberg.catalogs import configure
+from tablewright.core.options.migrate import MigrateOptions
+from tablewright.core.policy.document import load_policy
+from tablewright.core.schema.documents import parse_document
+from tablewright.core.schema.migration import load_migration
 from tests.support.dag_runs import run_dag
+from tests.support.shop import CATALOG, SCHEMA
 from tests.support.signatures import own_defaults
 
 ROOT = Path(__file__).parents[1]
-README = (ROOT / "README.md").read_text()
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+FENCE = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
 REFERENCE = (ROOT / "docs/operators.md").read_text()
 SENSORS = (ROOT / "docs/sensors.md").read_text()
 SECTIONS = {
@@ -39,8 +53,60 @@ def quoted(text):
     return set(re.findall(r"`(\w+)`", text))
 
 
-def python_sample(text):
-    return re.search(r"```python\n(.*?)```", text, re.DOTALL)[1]
+def samples_in(page, *languages):
+    found = FENCE.findall(page.read_text())
+    return [textwrap.dedent(code) for language, code in found if language in languages]
+
+
+def each(find):
+    """Parameters for whatever `find` returns for a page, over all pages."""
+    return [
+        pytest.param(found, id=f"{page.stem}-{number}")
+        for page in PAGES
+        for number, found in enumerate(find(page), 1)
+    ]
+
+
+def commands_in(page):
+    """The arguments of each `tablewright` line, up to a pipe, a redirection or a comment."""
+    script = "".join(samples_in(page, "sh", "bash", "console")).replace("\\\n", " ")
+    for line in re.findall(r"^(?:\$ )?(?:\w+=\S+ )*tablewright (.*)", script, re.MULTILINE):
+        words = shlex.split(line, comments=True)
+        yield list(itertools.takewhile(lambda word: word not in ("|", ">", "&&"), words))
+
+
+def prose_of(page):
+    return FENCE.sub("", page.read_text())
+
+
+def anchors_of(page):
+    """As GitHub makes them from headings."""
+    titles = re.findall(r"^#+ (.+)", prose_of(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles}
+
+
+def leads_somewhere(page, link):
+    path, _, anchor = link.partition("#")
+    target = page.parent / path if path else page
+    return target.exists() and (not anchor or anchor in anchors_of(target))
+
+
+def run_python(code, tables=None):
+    """Return the names that a sample defines. `tables` maps its tables to those of a fixture."""
+    for written, real in (tables or {}).items():
+        code = code.replace(written, real)
+    names = {}
+    exec(code, names)
+    return names
+
+
+def run_first_sample(page, tables=None):
+    return run_python(samples_in(ROOT / page, "python")[0], tables)
+
+
+def assert_succeeds(dag, **settings):
+    run = run_dag(dag, **settings)
+    assert set(run.states.values()) == {"success"}, run.errors
 
 
 @pytest.mark.parametrize("name", operators.__all__)
@@ -61,9 +127,7 @@ def test_a_sensors_options_and_defaults_are_documented(name):
 
 
 def test_the_watchers_options_are_documented_and_its_sample_is_a_dag():
-    names = {}
-
-    exec(python_sample(SENSORS), names)
+    names = run_first_sample("docs/sensors.md")
 
     assert names["dag"].task_ids == ["load"]
     documented = documented_defaults("Every task", "NewDataTrigger")
@@ -102,26 +166,131 @@ def test_every_command_and_method_is_documented():
     assert {name for name in vars(Table) if not name.startswith("_")} <= quoted(REFERENCE)
 
 
-def test_links_lead_to_files():
-    for folder, text in ((ROOT, README), (ROOT / "docs", REFERENCE + SENSORS)):
-        links = re.findall(r"\]\(([^)#]+)", text)
-        assert [link for link in links if not (folder / link).exists()] == []
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_to_files_and_headings(page):
+    links = re.findall(r"\]\((?!\w+:)([^)\s]+)", prose_of(page))
+
+    assert [link for link in links if not leads_somewhere(page, link)] == []
+
+
+def test_the_architecture_names_only_source_that_exists():
+    text = (ROOT / "docs/architecture.md").read_text()
+    layers = re.findall(r"^\| (`.+?) \|", text, re.MULTILINE)
+    paths = {*re.findall(r"[\w/]+\.py\b", text), *re.findall(r"`(.+?)`", " ".join(layers))}
+
+    assert {"cli", "core/iceberg/compact.py"} <= paths
+    assert [path for path in paths if not (ROOT / "provider/tablewright" / path).exists()] == []
+
+
+@pytest.mark.parametrize("words", each(commands_in))
+def test_a_sample_command_is_accepted(words):
+    arguments = parse_arguments(words)
+
+    assert arguments.command == words[0]
+    if arguments.command in OPTIONS_OF:
+        OPTIONS_OF[arguments.command].parse(given_options(arguments))
+
+
+@pytest.mark.parametrize("text", each(lambda page: samples_in(page, "json")))
+def test_a_json_sample_is_json_or_json_lines(text):
+    is_lines = all(line.startswith("{") for line in text.splitlines())
+
+    assert all(json.loads(part) for part in (text.splitlines() if is_lines else [text]))
+
+
+@pytest.mark.parametrize("text", each(lambda page: samples_in(page, "yaml")))
+def test_a_yaml_sample_is_a_migration_a_list_of_catalogs_or_a_policy(text, tmp_path, monkeypatch):
+    file = tmp_path / ".pyiceberg.yaml"
+    file.write_text(text)
+    document = parse_document(text)
+
+    if "changes" in document:
+        migration = load_migration(MigrateOptions.parse({"changes": file}), None)
+        assert len(migration.changes) == len(document["changes"])
+    elif "catalog" in document:
+        monkeypatch.setenv("PYICEBERG_HOME", str(tmp_path))
+        # The samples' servers do not exist, so only the settings are read.
+        monkeypatch.setattr(configure, "_connect", lambda settings, storage: settings.properties)
+        for name, properties in document["catalog"].items():
+            assert configure.load_catalog(name, {}) == properties
+    else:
+        policy = load_policy(file)
+        assert policy.catalogs or policy.delta_roots
+
+
+@pytest.mark.parametrize("code", each(lambda page: samples_in(page, "python")))
+def test_a_python_sample_runs_and_its_dag_is_valid(code, shop):
+    tables = {"/data/orders": shop.orders} if "/data/orders" in code else {}
+
+    with DAG("around_a_lone_operator") as around:
+        names = run_python(code, tables)
+
+    dag = names.get("dag", around)
+    dag.validate()
+    assert bool(dag.tasks) == bool(re.search(r"(DAG|Operator|Sensor)\(", code))
 
 
 def test_the_readmes_dag_runs(shop):
-    names = {}
-    exec(python_sample(README), names)
     rows = shop.event_rows()
 
-    run = run_dag(names["dag"])
+    assert_succeeds(run_first_sample("README.md")["dag"])
 
-    assert set(run.states.values()) == {"success"}, run.errors
     assert shop.event_rows() == [{**row, "country": None} for row in rows]
 
 
-def test_the_python_sample_runs(shop):
-    names = {}
+def test_the_samples_of_single_operators_run(shop):
+    geo = pa.struct([("city", pa.string())])
+    schema = pa.schema([*SCHEMA, ("message", pa.string()), ("geo", geo)])
+    shop.catalog.create_namespace("db")
+    table = shop.catalog.create_table("db.events", schema)
+    tables = {'"lake"': f'"{CATALOG}"', "s3://lake/orders": shop.orders, '"aws_default"': "None"}
+    orders = shop.order_rows()
 
-    exec(python_sample(REFERENCE).replace("/data/orders", shop.orders), names)
+    with DAG("single_operators") as dag:
+        for page in ("partition-evolution", "schema-migration", "storage"):
+            run_first_sample(f"docs/{page}.md", tables)
+    for task in dag.tasks:
+        task.execute({})
+
+    table.refresh()
+    assert len(table.spec().fields) == 4
+    assert {"event_time", "geo.country"} <= set(table.schema().column_names)
+    assert len(DeltaTable(shop.orders).file_uris()) == 1
+    assert shop.order_rows() == orders
+
+
+def test_the_scale_out_dag_compacts(shop):
+    rows = shop.event_rows()
+
+    assert_succeeds(run_first_sample("docs/scale-out.md")["dag"])
+
+    assert len(shop.load_events().scan().plan_files()) == 2
+    assert shop.event_rows() == rows
+
+
+def test_the_fleets_dag_maintains_the_tables_of_its_policy(shop, tmp_path):
+    rows = shop.event_rows()
+    policy = tmp_path / "lakehouse.yaml"
+    policy.write_text(f"version: 1\ncatalogs: [{{name: {CATALOG}}}]")
+
+    assert_succeeds(run_first_sample("docs/fleet.md")["dag"], beside=[policy])
+
+    assert len(shop.load_events().scan().plan_files()) == 2
+    assert shop.event_rows() == rows
+
+
+def test_the_sample_of_a_wanted_schema_is_applied(shop):
+    code = samples_in(ROOT / "docs/schema-migration.md", "python")[1]
+    shop.catalog.create_namespace("db")
+    table = shop.catalog.create_table("db.t", pa.schema([pa.field("id", pa.int32(), False)]))
+
+    ours = open_table("db.t", catalog=CATALOG, catalog_properties={"uri": shop.uri})
+    ours.migrate_schema(schema=run_python(code)["schema"])
+
+    assert [field.name for field in table.refresh().schema().fields] == ["id", "region", "tags"]
+
+
+def test_the_python_sample_compacts(shop):
+    names = run_first_sample("docs/operators.md", {"/data/orders": shop.orders})
 
     assert names["result"].added_data_files == 1
