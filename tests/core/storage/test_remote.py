@@ -1,17 +1,22 @@
 """What can be shown of object stores without one."""
 
+import asyncio
+import gc
 import io
+import queue
 import random
 import subprocess
 import sys
 
 import pytest
+from aiobotocore.httpsession import AIOHTTPSession
+from fsspec.asyn import get_loop
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tablewright import open_table
 from tablewright.core.errors import InvalidArgumentError, StorageError, UnsupportedFeatureError
-from tablewright.core.storage import download
+from tablewright.core.storage import download, s3
 from tablewright.core.storage.azure_account import Account, adlfs_options
 from tablewright.core.storage.download import Download
 from tablewright.core.storage.files import Storage
@@ -119,6 +124,26 @@ def test_a_credential_in_a_location_is_refused_and_not_repeated(location):
 def test_unusable_s3_settings_are_named(endpoint, properties, message):
     with pytest.raises((InvalidArgumentError, UnsupportedFeatureError), match=message):
         Storage({"s3.endpoint": endpoint, **properties}).read("s3://bucket/f")
+
+
+def test_an_s3_client_collected_in_another_event_loop_closes_in_its_own(endpoint, monkeypatch):
+    gc.collect()
+    buckets = [s3.connect("bucket", {"s3.endpoint": endpoint, "s3.anonymous": "true"})]
+    loops, close = queue.Queue(), AIOHTTPSession.__aexit__
+
+    async def watched_close(*arguments):
+        await close(*arguments)
+        loops.put(asyncio.get_running_loop())
+
+    async def collect():
+        buckets.clear()
+        gc.collect()
+        await asyncio.sleep(0.01)
+
+    monkeypatch.setattr(AIOHTTPSession, "__aexit__", watched_close)
+    asyncio.run(collect())
+
+    assert loops.get(timeout=30) is get_loop()
 
 
 def test_an_azure_account_is_reached_at_its_blob_host_and_nowhere_else():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
@@ -51,6 +52,18 @@ _STATUS_BY_CODE = {
 _ENCRYPTION_BY_TYPE = {"none": None, "s3": "AES256", "kms": "aws:kms", "dsse-kms": "aws:kms:dsse"}
 
 
+class _FileSystem(S3FileSystem):  # type: ignore[misc]
+    @staticmethod
+    def close_session(loop: asyncio.AbstractEventLoop, client: Any) -> None:
+        """s3fs closes in whichever loop collects it, such as Airflow's, and logs a traceback."""
+        try:
+            asyncio.get_running_loop()
+        except RuntimeError:
+            S3FileSystem.close_session(loop, client)
+        else:
+            asyncio.run_coroutine_threadsafe(client.__aexit__(None, None, None), loop)
+
+
 def connect(name: str, properties: Mapping[str, str]) -> S3Bucket:
     def shared(setting: str) -> str | None:
         return properties.get(f"s3.{setting}") or properties.get(f"client.{setting}")
@@ -75,7 +88,7 @@ def connect(name: str, properties: Mapping[str, str]) -> S3Bucket:
     if role := shared("role-arn"):
         sync(get_loop(), _assume_role, session, role, shared("role-session-name") or "tablewright")
     verify = properties.get("s3.verify")
-    filesystem = S3FileSystem(
+    filesystem = _FileSystem(
         anon=is_set(properties, "s3.anonymous"),
         endpoint_url=endpoint,
         session=session,
