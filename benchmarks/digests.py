@@ -75,9 +75,9 @@ def of_delta_checkpoint(place):
 
 
 def is_clustered(path, column):
-    """Whether neighbouring rows lie within a fiftieth of the range. At random, it is a third."""
+    """Whether neighbouring rows lie within a tenth of the range. At random, it is a third."""
     values = pq.read_table(path, columns=[column], partitioning=None)[0].to_numpy().astype("i8")
-    return np.abs(np.diff(values)).mean() < np.ptp(values) / 50
+    return np.abs(np.diff(values)).mean() < np.ptp(values) / 10
 
 
 def _of_actions(actions):

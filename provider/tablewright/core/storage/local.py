@@ -15,9 +15,18 @@ from tablewright.core.errors import RefusedError
 from tablewright.core.storage.store import StoredFile, delete_each
 
 
+class _Disk(LocalFileSystem):  # type: ignore[misc]
+    def cat_file(self, path: str, start: int | None = None, end: int | None = None) -> bytes:
+        """With fewer system calls than fsspec's, each of which hands the interpreter's lock on."""
+        if start is not None or end is not None:
+            return bytes(super().cat_file(path, start, end))
+        with open(path, "rb", buffering=0) as file:
+            return file.readall()
+
+
 class LocalStore:
     def __init__(self) -> None:
-        self.filesystem = LocalFileSystem()
+        self.filesystem = _Disk()
 
     @contextmanager
     def open_output(self, path: str) -> Iterator[BinaryIO]:

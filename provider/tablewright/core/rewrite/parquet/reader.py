@@ -24,7 +24,9 @@ _LARGE_COLUMNS = 4
 class ParquetRows:
     def __init__(self, source: pa.NativeFile | BinaryIO) -> None:
         in_memory = isinstance(source, pa.BufferReader)
-        self._file = pq.ParquetFile(
+        # `ParquetFile` would index every column's path, which thousands of small files feel.
+        self._reader = pq.ParquetReader()
+        self._reader.open(
             source,
             # Nanoseconds, the default, cannot hold years before 1677 or after 2262.
             coerce_int96_timestamp_unit="us",
@@ -34,15 +36,15 @@ class ParquetRows:
             buffer_size=0 if in_memory else MIB // 4,
             page_checksum_verification=True,
         )
-        self.metadata = self._file.metadata
-        self.schema = self._file.schema_arrow
+        self.metadata = self._reader.metadata
+        self.schema = self._reader.schema_arrow
 
     @property
     def has_int96(self) -> bool:
-        return any(column.physical_type == "INT96" for column in self._file.schema)
+        return any(column.physical_type == "INT96" for column in self.metadata.schema)
 
     def batches(self, columns: Sequence[int], batch_bytes: int) -> Iterator[pa.RecordBatch]:
-        reader = self._file.reader
+        reader = self._reader
         leaves = None
         if len(columns) < len(self.schema):
             names = {self.schema.field(at).name for at in columns}
