@@ -110,7 +110,7 @@ def peak_memory(pid):
     """Of a process and its children, such as a JVM. `getrusage` would count our parent's too."""
     process = Path(f"/proc/{pid}")
     status = dict(line.split(":", 1) for line in (process / "status").read_text().splitlines())
-    children = " ".join(file.read_text() for file in process.glob("task/*/children")).split()
+    children = (process / f"task/{pid}/children").read_text().split()
     return int(status["VmHWM"].split()[0]) * 1024 + sum(map(peak_memory, children))
 
 

@@ -67,7 +67,9 @@ class Selector:
         return Candidate(file, (None, key), file.file_size, is_due)
 
     def _has_many_deletes(self, file: ContentFile) -> bool:
-        positional = self._deletes.positional(file) if self._deletes.files else []
+        if not self._deletes.files:
+            return has_many_deletes(self._options, 0, 0, file.record_count)
+        positional = self._deletes.positional(file)
         return has_many_deletes(
             self._options,
             len(positional) + self._deletes.count_equality(file),

@@ -61,21 +61,20 @@ class RecordLayout:
 
     def decode(self, block: bytes, count: int) -> Iterator[tuple[dict[str, Any], bytes]]:
         """Each entry's fields and its data file's in one dict, and the data file's bytes."""
-        stream = io.BytesIO(block)
-        read: Callable[..., Any] = fastavro.schemaless_reader
+        before = _reader_of(self._before, block)
+        after = _reader_of(self._after, block) if self._after else None
+        runs = [(_reader_of(fields, block), map_values) for fields, map_values in self._runs]
+        at = 0
         for _ in range(count):
-            record = read(stream, self._before)
-            start = stream.tell()
-            for fields, map_values in self._runs:
-                if map_values and (end := _skip_maps(block, stream.tell(), map_values)):
-                    stream.seek(end)
-                else:
-                    record.update(read(stream, fields))
-            encoded = block[start : stream.tell()]
-            if self._after:
-                record.update(read(stream, self._after))
+            record: dict[str, Any] = {}
+            at = start = before(at, record)
+            for read, map_values in runs:
+                at = (map_values and _skip_maps(block, at, map_values)) or read(at, record)
+            encoded = block[start:at]
+            if after:
+                at = after(at, record)
             yield record, encoded
-        avro.check_consumed(stream.tell(), block)
+        avro.check_consumed(at, block)
 
     def decode_metrics(self, encoded: bytes) -> Metrics:
         record: Any = fastavro.schemaless_reader(io.BytesIO(encoded), self._data_file)
@@ -95,6 +94,27 @@ class EncodedDataFile:
 
 
 layout_of = functools.lru_cache(maxsize=64)(RecordLayout)
+
+
+def _reader_of(fields: Any, block: bytes) -> Callable[[int, dict[str, Any]], int]:
+    """Adds the fields at an offset to a record, and gives their end.
+
+    Neighbouring entries repeat most of their bytes, which are then not decoded again.
+    """
+    stream = io.BytesIO(block)
+    last_bytes = b""
+    last_values: Any = None
+
+    def read(at: int, record: dict[str, Any]) -> int:
+        nonlocal last_bytes, last_values
+        if last_values is None or not block.startswith(last_bytes, at):
+            stream.seek(at)
+            last_values = fastavro.schemaless_reader(stream, fields)
+            last_bytes = block[at : stream.tell()]
+        record.update(last_values)
+        return at + len(last_bytes)
+
+    return read
 
 
 def _name(field: dict[str, Any]) -> str:
