@@ -15,7 +15,7 @@ test: $(VENV)/.installed-test
 	$(BIN)/pytest --ignore=tests/interop --numprocesses=2 --dist=loadfile $(ARGS)
 
 # Needs a JDK (17 or 21), Maven, PostgreSQL, Chromium, npm and micromamba. The last two install
-# Azurite, MinIO and SeaweedFS into ~/.cache/tablewright, unless those are on the PATH.
+# Azurite, MinIO, SeaweedFS and docker-compose into ~/.cache/tablewright, unless on the PATH.
 interop: $(VENV)/.installed-test $(VENV)/.installed-interop
 	$(BIN)/pytest tests/interop $(ARGS)
 
