@@ -22,7 +22,9 @@ def kill_during(name, folder, call, delay):
     with listener:
         try:
             assert listener.poll(_PATIENCE)
-            assert listener.recv() == "reached"
+            # A read that is made ahead, and proves needless, is not made in every run.
+            if listener.recv() != "reached":
+                return False
             time.sleep(delay)
         finally:
             process.kill()

@@ -225,6 +225,8 @@ class _Pipeline:
     ) -> Iterator[tuple[_Running, pa.RecordBatch]]:
         def live_rows() -> Iterator[pa.RecordBatch]:
             for file in files:
+                # Finished groups may be waiting for this thread to encode them.
+                self._check()
                 job.counts.append(counts := RowCounts())
                 yield from job.reader.live_rows(file, self._batch_bytes, counts)
 
