@@ -14,9 +14,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tablewright.core import avro
 from tablewright.core.delta.actions import DeletionVector
 from tablewright.core.delta.deletion_vectors import deleted_positions
-from tablewright.core.rewrite import avro, bitmaps
+from tablewright.core.rewrite import bitmaps
 from tablewright.core.rewrite.avro_rows import AvroRows
 from tablewright.core.storage.files import Storage
 from tablewright.errors import TablewrightError

@@ -17,12 +17,12 @@ from hypothesis import strategies as st
 from pyroaring import BitMap64
 
 from tablewright import open_table
-from tablewright.core import limits
+from tablewright.core import avro, limits
 from tablewright.core.iceberg.metadata import read_metadata
 from tablewright.core.json_text import parse_json
 from tablewright.core.predicates.parse import parse_where
 from tablewright.core.quantities import MIB, parse_count, parse_duration, parse_size
-from tablewright.core.rewrite import avro, bitmaps
+from tablewright.core.rewrite import bitmaps
 from tablewright.core.schema.documents import parse_document
 from tablewright.core.schema.terms import parse_ordering
 from tablewright.core.schema.types import Field, Primitive, Schema
@@ -90,7 +90,7 @@ COMPRESSORS = {
 
 @pytest.mark.parametrize("codec", COMPRESSORS)
 def test_an_avro_block_is_inflated_no_further_than_the_limit(tmp_path, monkeypatch, codec):
-    monkeypatch.setattr("tablewright.core.rewrite.avro_limits.MAX_AVRO_BLOCK_SIZE", MIB)
+    monkeypatch.setattr("tablewright.core.avro_limits.MAX_AVRO_BLOCK_SIZE", MIB)
     compress = COMPRESSORS[codec]
     bomb = container(compress(bytes(16 * MIB)), codec=codec)
 

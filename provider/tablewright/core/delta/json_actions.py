@@ -16,9 +16,9 @@ from tablewright.core.delta.json_columns import file_actions_of
 from tablewright.core.errors import CorruptTableError
 from tablewright.core.json_text import check_json_nesting
 from tablewright.core.quantities import MIB
-from tablewright.core.rewrite.threads import map_ahead, thread_pool
 from tablewright.core.storage.files import Storage
 from tablewright.core.storage.store import StoredFile
+from tablewright.core.threads import map_ahead, thread_pool
 
 _FETCHED_AHEAD = 16
 _FETCHED_AHEAD_SIZE = 2**20

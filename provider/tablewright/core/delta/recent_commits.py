@@ -12,9 +12,9 @@ from tablewright.core.delta.actions import DeletionVector
 from tablewright.core.delta.json_actions import BLOCK_SIZE
 from tablewright.core.delta.table import DeltaTable
 from tablewright.core.errors import CorruptTableError
-from tablewright.core.rewrite.threads import map_ahead, thread_pool
 from tablewright.core.storage.files import Storage
 from tablewright.core.storage.store import StoredFile
+from tablewright.core.threads import map_ahead, thread_pool
 
 _FETCHED_AHEAD = 8
 

@@ -19,8 +19,8 @@ from tablewright.core.delta.json_actions import Block, blocks_newest_first
 from tablewright.core.delta.parsed_stats import record_counts
 from tablewright.core.delta.paths import canonical_paths
 from tablewright.core.delta.snapshot import Snapshot
-from tablewright.core.rewrite.threads import chain_ahead, map_ahead, thread_pool
 from tablewright.core.storage.files import Storage
+from tablewright.core.threads import chain_ahead, map_ahead, thread_pool
 
 _PARSING_THREADS = 2
 

@@ -23,9 +23,9 @@ from tablewright.core.distributed.sharing import PLANS_FOLDER, Landing, SharedPl
 from tablewright.core.json_text import parse_json
 from tablewright.core.options.compact import CompactOptions
 from tablewright.core.rewrite.engine import JobOutput
-from tablewright.core.rewrite.threads import map_ahead, thread_pool
 from tablewright.core.storage.locations import join
 from tablewright.core.storage.store import StoredFile
+from tablewright.core.threads import map_ahead, thread_pool
 
 _FETCHED_AHEAD = 8
 

@@ -20,10 +20,10 @@ from tablewright.core.errors import (
 from tablewright.core.rewrite.engine import JobOutput
 from tablewright.core.rewrite.output_files import OutputFile
 from tablewright.core.rewrite.statistics import ColumnStatistics
-from tablewright.core.rewrite.threads import map_ahead, thread_pool
 from tablewright.core.schema.values import Value
 from tablewright.core.storage.files import Storage
 from tablewright.core.storage.locations import file_name, join
+from tablewright.core.threads import map_ahead, thread_pool
 
 PLAN_VERSION = 1
 

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from tablewright.core.control import RunControl
 from tablewright.core.errors import CorruptTableError, MissingFileError
 from tablewright.core.results.verify import Problem, VerifyResult
-from tablewright.core.rewrite.threads import map_ahead, thread_pool
 from tablewright.core.storage.files import Storage
+from tablewright.core.threads import map_ahead, thread_pool
 
 # The result is an XCom, and a lost folder has a problem for every file.
 MAX_LISTED = 100

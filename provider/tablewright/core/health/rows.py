@@ -13,7 +13,6 @@ from tablewright.core.control import RunControl
 from tablewright.core.health.findings import Findings
 from tablewright.core.rewrite.columns import column_at
 from tablewright.core.rewrite.statistics import ColumnStatistics
-from tablewright.core.rewrite.threads import map_ahead, thread_pool, usable_cores
 from tablewright.core.schema.arrow import values_of
 from tablewright.core.schema.types import (
     FLOATING,
@@ -27,6 +26,7 @@ from tablewright.core.schema.types import (
     walk,
 )
 from tablewright.core.schema.values import Value, value_to_json
+from tablewright.core.threads import map_ahead, thread_pool, usable_cores
 
 # Reads one file, adds its problems, and counts its live rows.
 FileCheck: TypeAlias = Callable[[Findings], int]

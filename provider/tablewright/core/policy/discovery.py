@@ -14,10 +14,10 @@ from tablewright.core.delta.log import LOG_FOLDER
 from tablewright.core.errors import StorageError, TableNotFoundError, naming_table
 from tablewright.core.iceberg.catalogs.catalog import Catalog
 from tablewright.core.policy.model import CatalogSource, DeltaRoot, Source
-from tablewright.core.rewrite.threads import map_ahead, thread_pool
 from tablewright.core.storage.files import Storage
 from tablewright.core.storage.locations import join
 from tablewright.core.table import Table
+from tablewright.core.threads import map_ahead, thread_pool
 
 _LISTED_AHEAD = 8
 

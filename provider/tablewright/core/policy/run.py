@@ -22,9 +22,9 @@ from tablewright.core.results.inspect import DueOperation, InspectResult
 from tablewright.core.results.summary import OperationResult, summarise
 from tablewright.core.results.verify import VerifyResult
 from tablewright.core.rewrite.stopping import TimeUpError
-from tablewright.core.rewrite.threads import map_ahead, thread_pool
 from tablewright.core.storage.redaction import redacted
 from tablewright.core.table import Table
+from tablewright.core.threads import map_ahead, thread_pool
 
 log = logging.getLogger(__name__)
 

@@ -8,8 +8,8 @@ from typing import Any, BinaryIO
 
 import pyarrow as pa
 
+from tablewright.core import avro
 from tablewright.core.errors import UnsupportedFeatureError
-from tablewright.core.rewrite import avro
 from tablewright.core.rewrite.stored_rows import rows_in
 from tablewright.core.schema.arrow import FIELD_ID_KEY
 

@@ -9,7 +9,7 @@ from tablewright.core.errors import CorruptTableError
 from tablewright.core.rewrite.digest import Digest
 from tablewright.core.rewrite.output_files import OutputFile
 from tablewright.core.rewrite.reading import FileReader, InputFile
-from tablewright.core.rewrite.threads import map_ahead
+from tablewright.core.threads import map_ahead
 
 
 def check_row_count(files: Sequence[OutputFile], read: int, deleted: int) -> None:

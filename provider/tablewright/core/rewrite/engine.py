@@ -35,8 +35,8 @@ from tablewright.core.rewrite.reading import FileReader, InputFile, RowCounts
 from tablewright.core.rewrite.sorting import Workspace
 from tablewright.core.rewrite.stopping import TimeUpError, check_time
 from tablewright.core.rewrite.stored_rows import rows_in
-from tablewright.core.rewrite.threads import chain_ahead, map_ahead, thread_pool, usable_cores
 from tablewright.core.storage.files import Storage
+from tablewright.core.threads import chain_ahead, map_ahead, thread_pool, usable_cores
 
 _MEMORY_PER_WORKER = 32 * MIB
 _USUAL_COMPRESSION = 12

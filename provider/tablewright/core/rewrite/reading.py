@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tablewright.core.avro import decoding
 from tablewright.core.errors import (
     CorruptTableError,
     StorageError,
@@ -19,7 +20,6 @@ from tablewright.core.errors import (
     UnsupportedFeatureError,
 )
 from tablewright.core.quantities import MIB
-from tablewright.core.rewrite.avro import decoding
 from tablewright.core.rewrite.avro_rows import AvroRows
 from tablewright.core.rewrite.buffers import Vector
 from tablewright.core.rewrite.orc_rows import OrcRows

@@ -17,7 +17,7 @@ from tablewright.core.rewrite.buffers import contiguous
 from tablewright.core.rewrite.spill import SpillFile, packed
 from tablewright.core.rewrite.stopping import check_time, result_unless_stopped
 from tablewright.core.rewrite.stored_rows import rows_in
-from tablewright.core.rewrite.threads import map_ahead, thread_pool
+from tablewright.core.threads import map_ahead, thread_pool
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

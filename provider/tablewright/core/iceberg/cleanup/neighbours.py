@@ -20,10 +20,10 @@ from tablewright.core.iceberg.cleanup.own_files import (
     metadata_log,
 )
 from tablewright.core.iceberg.metadata import TableMetadata, read_metadata
-from tablewright.core.rewrite.threads import map_ahead, thread_pool
 from tablewright.core.storage.files import Storage
 from tablewright.core.storage.locations import file_name, join, parent, split_location
 from tablewright.core.storage.store import StoredFile
+from tablewright.core.threads import map_ahead, thread_pool
 
 _FETCHED_AHEAD = 8
 

@@ -13,8 +13,8 @@ from tablewright.core.iceberg.manifests.manifest_list import ManifestFile, read_
 from tablewright.core.iceberg.manifests.reader import read_manifests
 from tablewright.core.iceberg.manifests.totals import check_listed_totals, check_totals, falls_short
 from tablewright.core.iceberg.metadata import Json, Snapshot, TableMetadata
-from tablewright.core.rewrite.threads import map_ahead, thread_pool
 from tablewright.core.storage.locations import join
+from tablewright.core.threads import map_ahead, thread_pool
 
 _FETCHED_AHEAD = 8
 _KINDS = {

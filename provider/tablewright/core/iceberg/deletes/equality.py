@@ -27,9 +27,9 @@ from tablewright.core.rewrite.keys import comparable
 from tablewright.core.rewrite.projection import ColumnMatching
 from tablewright.core.rewrite.reading import FileReader, InputFile
 from tablewright.core.rewrite.stopping import check_time
-from tablewright.core.rewrite.threads import map_ahead, thread_pool, usable_cores
 from tablewright.core.schema.types import Field, FieldPath, StructType, is_nested, is_repeated
 from tablewright.core.storage.files import Storage
+from tablewright.core.threads import map_ahead, thread_pool, usable_cores
 
 # A hash, a place in the bucket table and scratch room for sorting.
 _INDEX_BYTES_PER_KEY = 24

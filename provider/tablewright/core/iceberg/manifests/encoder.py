@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from typing import Any, NamedTuple
 
+from tablewright.core import avro
 from tablewright.core.iceberg import features
 from tablewright.core.iceberg.content_files import METRIC_NAMES, ContentFile
 from tablewright.core.iceberg.manifests.avro_schemas import (
@@ -18,7 +19,6 @@ from tablewright.core.iceberg.metadata import TableMetadata
 from tablewright.core.iceberg.partitioning import partition_type
 from tablewright.core.iceberg.specs import Partition, PartitionSpec
 from tablewright.core.quantities import MIB
-from tablewright.core.rewrite import avro
 from tablewright.core.schema.types import DecimalType, Type
 from tablewright.core.schema.values import Value
 

@@ -8,10 +8,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from tablewright.core import avro
 from tablewright.core.errors import CorruptTableError
 from tablewright.core.iceberg.manifests.avro_schemas import FIELD_NAMES, manifest_list_schema
 from tablewright.core.iceberg.metadata import Snapshot
-from tablewright.core.rewrite import avro
 from tablewright.core.storage.files import Storage
 
 DATA, DELETES = 0, 1

@@ -8,6 +8,7 @@ import uuid
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import Any
 
+from tablewright.core import avro
 from tablewright.core.errors import CorruptTableError, UnsupportedFeatureError
 from tablewright.core.iceberg.content_files import (
     NO_METRICS,
@@ -22,11 +23,10 @@ from tablewright.core.iceberg.metadata import TableMetadata
 from tablewright.core.iceberg.partitioning import partition_field_type
 from tablewright.core.iceberg.specs import Partition, PartitionField, PartitionSpec
 from tablewright.core.iceberg.transforms import VOID
-from tablewright.core.rewrite import avro
-from tablewright.core.rewrite.threads import map_ahead, thread_pool
 from tablewright.core.schema.types import DecimalType, Primitive, Type
 from tablewright.core.schema.values import SECONDS_PER_DAY, TICKS_PER_SECOND
 from tablewright.core.storage.files import Storage
+from tablewright.core.threads import map_ahead, thread_pool
 
 # Decoding holds the interpreter's lock, so threads only hide the store's latency.
 _FETCHED_AHEAD = 8

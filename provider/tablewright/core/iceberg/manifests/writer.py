@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
+from tablewright.core import avro
 from tablewright.core.iceberg.bounds import encode_bound
 from tablewright.core.iceberg.content_files import Content, ContentFile
 from tablewright.core.iceberg.manifests.encoder import EncodedEntry, EntryEncoder
@@ -22,7 +23,6 @@ from tablewright.core.iceberg.metadata import TableMetadata
 from tablewright.core.iceberg.specs import Partition, PartitionSpec
 from tablewright.core.options.base import table_property
 from tablewright.core.quantities import MIB, parse_positive_size
-from tablewright.core.rewrite import avro
 from tablewright.core.rewrite.statistics import total_order, uuid_signs
 from tablewright.core.schema.iceberg_json import schema_to_json
 from tablewright.core.schema.types import Primitive, Type

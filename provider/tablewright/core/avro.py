@@ -16,10 +16,10 @@ from typing import Any, BinaryIO, cast
 import fastavro
 from fastavro.schema import SchemaParseException, UnknownType
 
+from tablewright.core.avro_limits import bounded_schema, decompress
 from tablewright.core.errors import CorruptTableError, TablewrightError, UnsupportedFeatureError
 from tablewright.core.limits import MAX_AVRO_BLOCK_SIZE, MAX_AVRO_HEADER_SIZE
 from tablewright.core.quantities import KIB
-from tablewright.core.rewrite.avro_limits import bounded_schema, decompress
 
 _MAGIC = b"Obj\x01"
 _SYNC_LENGTH = 16
