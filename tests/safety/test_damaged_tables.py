@@ -15,6 +15,8 @@ from tests.support.damage import (
     ICEBERG_OPERATIONS,
     DeltaSpecimen,
     IcebergSpecimen,
+    MultiPartSpecimen,
+    OrcSpecimen,
     PuffinSpecimen,
     SidecarSpecimen,
     without_last_record,
@@ -38,8 +40,11 @@ NEEDED_BY = {
     (IcebergSpecimen, "position deletes"): READING_ROWS,
     (IcebergSpecimen, "equality deletes"): READING_ROWS,
     (PuffinSpecimen, "puffin"): READING_ROWS,
-    (DeltaSpecimen, "commit"): READING_THE_LOG,
+    (OrcSpecimen, "orc data"): READING_ROWS,
+    (DeltaSpecimen, "commit"): set(DELTA_OPERATIONS),
     (DeltaSpecimen, "checkpoint"): set(DELTA_OPERATIONS),
+    (MultiPartSpecimen, "first part"): set(DELTA_OPERATIONS),
+    (MultiPartSpecimen, "second part"): set(DELTA_OPERATIONS),
     (SidecarSpecimen, "v2 checkpoint"): set(DELTA_OPERATIONS),
     (SidecarSpecimen, "sidecar"): {*READING_THE_LOG, "inspect", "files"} - {"migrate"},
     (DeltaSpecimen, "hint"): set(),
@@ -89,9 +94,9 @@ def test_damage_is_named_and_nothing_changes(specimens, tally, type_, kind):
 
 
 @pytest.mark.parametrize("kind", ["manifest list", "manifest", "delete manifest"])
-def test_avro_cut_between_blocks_is_never_built_on(specimens, tally, kind):
+def test_avro_cut_between_blocks_is_named(specimens, tally, kind):
     table = specimens(IcebergSpecimen)
-    for operation in sorted(READING_MANIFESTS & NEEDED_BY[IcebergSpecimen, kind]):
+    for operation in sorted(NEEDED_BY[IcebergSpecimen, kind]):
         check_outcome(table, kind, without_last_record, operation, must_fail=True)
         tally("operations on damaged tables")
 
@@ -123,6 +128,23 @@ def test_a_location_that_leads_nowhere_is_not_written_to(specimens, location):
 
     with pytest.raises(TablewrightError, match=rf"{table.files['metadata'].name}.* location"):
         table.open().compact(rewrite_all=True, dry_run=True)
+
+
+@pytest.mark.parametrize(
+    ("whole", "changed", "cause"),
+    [
+        (b'\\"fields\\"', b'\\"yields\\"', "the schema cannot be read"),
+        (b'"partitionColumns":["region"]', b'"partitionColumns":["legion"]', "'legion' is not in"),
+        (b'"metaData":{"id"', b'"metaData":{"di"', "has no id"),
+    ],
+)
+def test_delta_metadata_that_contradicts_itself_is_named(specimens, whole, changed, cause):
+    table = specimens(DeltaSpecimen)
+    table.reset()
+    table.overwrite("commit", table.original("commit").replace(whole, changed))
+    failure = table.failure_of("compact")
+    assert cause in failure
+    assert table.files["commit"].name in failure
 
 
 def test_text_in_a_checkpoint_must_be_utf_8(specimens):

@@ -9,6 +9,7 @@ import zlib
 import deltalake
 import fastavro
 import pyarrow as pa
+from pyarrow import orc
 from pyroaring import BitMap64
 
 from tablewright import open_table
@@ -173,6 +174,20 @@ class PuffinSpecimen(IcebergSpecimen):
         return {"puffin": deletes.path}
 
 
+class OrcSpecimen(IcebergSpecimen):
+    """With a data file in ORC."""
+
+    def _delete_from(self, data):
+        path = self.root / "data/rows.orc"
+        orc.write_table(pa.table([[6], ["eu"], ["f"]], schema=ORDERS), path)
+        self.lake.commit(self.lake.describe(path, 1, partition=("eu",), file_format="ORC"))
+        mapping = self.lake.theirs.schema().name_mapping.model_dump_json()
+        edit_metadata(
+            self.lake, lambda it: it["properties"].update({"schema.name-mapping.default": mapping})
+        )
+        return {**super()._delete_from(data), "orc data": f"file://{path}"}
+
+
 class DeltaSpecimen(_Specimen):
     """Its checkpoint is all that is left of the first commits."""
 
@@ -221,6 +236,13 @@ class DeltaSpecimen(_Specimen):
     def _checkpoint(self, protocol):
         deltalake.DeltaTable(self.folder).create_checkpoint()
         return {"checkpoint": next(self.folder.glob("_delta_log/*.checkpoint.*"))}
+
+
+class MultiPartSpecimen(DeltaSpecimen):
+    def _checkpoint(self, protocol):
+        delta.checkpoint(self.folder, kind="multi-part", parts=2)
+        first, second = sorted(self.folder.glob("_delta_log/*.checkpoint.*"))
+        return {"first part": first, "second part": second}
 
 
 class SidecarSpecimen(DeltaSpecimen):

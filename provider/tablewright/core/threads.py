@@ -9,14 +9,14 @@ import itertools
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from typing import TypeVar
 
-from tablewright.core.rewrite.stopping import result_unless_stopped
-
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_GLANCE_SECONDS = 0.1
 
 
 def usable_cores() -> int:
@@ -33,6 +33,13 @@ def thread_pool(workers: int) -> Iterator[Executor]:
         yield pool
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+def result_unless_stopped(future: Future[Result], check: Callable[[], None]) -> Result:
+    """If `check` raises, the work is left to end by itself."""
+    while not (future.done() or wait([future], _GLANCE_SECONDS).done):
+        check()
+    return future.result()
 
 
 def map_ahead(

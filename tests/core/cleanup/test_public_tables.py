@@ -18,7 +18,7 @@ REFUSED = {
     "bad-version-gap": "commit 1 is missing",
     "catalog-managed": "catalogManaged",
     "collations": "unknown feature collations",
-    "crc-row-tracking": "has 10 files by .* but the log lists 0",
+    "crc-row-tracking": "has 10 files, but the log lists 0",
     "liquid-row-tracking": "unknown feature liquid",
 }
 # PyIceberg fails on these as published, so only their files' bytes are compared.

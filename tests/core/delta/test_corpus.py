@@ -26,7 +26,7 @@ REFUSED = {
     "bad-version-gap": (checkpoint, "commit 1 is missing"),
     "catalog-managed": (compact, "catalogManaged"),
     "collations": (checkpoint, "unknown feature collations"),
-    "crc-row-tracking": (checkpoint, "has 10 files by .* but the log lists 0"),
+    "crc-row-tracking": (checkpoint, "has 10 files, but the log lists 0"),
     "liquid-row-tracking": (checkpoint, "unknown feature liquid"),
     "variant-shredded": (compact, "variantShredding-preview"),
 }

@@ -108,6 +108,8 @@ def test_public_tables_have_their_published_rows(corpus):
     assert {name: result.live_rows for name, result in results.items()} == {
         t["name"]: t["expected"]["live_rows"] for t in readable
     }
+    (contradiction,) = results.pop("crc-row-tracking").problems
+    assert "has 10 files, but the log lists 0" in contradiction.message
     assert {name: r.problems[:2] for name, r in results.items() if not r.ok} == {}
 
 

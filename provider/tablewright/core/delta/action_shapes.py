@@ -6,7 +6,7 @@ from typing import Annotated
 
 import msgspec
 
-from tablewright.core.delta.actions import Action
+from tablewright.core.delta.actions import SOURCE, Action
 
 _Int = Annotated[int, msgspec.Meta(ge=-(2**31), le=2**31 - 1)]
 _Long = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
@@ -69,7 +69,7 @@ class _Action(_Shape):
     checkpoint_metadata: _CheckpointMetadata | None = None
 
 
-def checked_action(action: Action) -> Action:
+def checked_action(action: Action, location: str) -> Action:
     """Raises `msgspec.ValidationError` with the place of a field that has another type."""
     msgspec.convert(action, _Action)
-    return action
+    return {**action, SOURCE: location}

@@ -16,6 +16,9 @@ from tablewright.core.errors import CorruptTableError
 Action: TypeAlias = Mapping[str, Any]
 """One line of a commit, such as `{"add": {...}}`."""
 
+SOURCE = "tablewright.source"
+"""Beside a table action that was read: the location of its file, for error messages."""
+
 # 64-bit offsets throughout, since the statistics of a few files can pass 2 GiB.
 TEXT = pa.large_string()
 TEXT_MAP = pa.map_(TEXT, TEXT)

@@ -138,7 +138,7 @@ def _table_actions(storage: Storage, file: StoredFile) -> Iterator[Action]:
         for batch in parquet.iter_batches(_MAX_BATCH_ROWS, columns=names, use_threads=False):
             for name in names:
                 for action in batch[name].drop_null().to_pylist(maps_as_pydicts="lossy"):
-                    yield checked_action({name: without_nulls(action)})
+                    yield checked_action({name: without_nulls(action)}, file.location)
 
 
 def _file_action_batches(parquet: pq.ParquetFile) -> Iterator[pa.RecordBatch]:

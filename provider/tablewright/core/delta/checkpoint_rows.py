@@ -11,16 +11,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tablewright.core.delta.actions import ADD, REMOVE, Action, members, struct_of
+from tablewright.core.delta.checksum import checked_replay
 from tablewright.core.delta.parsed_stats import NUM_RECORDS, parse_stats
 from tablewright.core.delta.partitions import parse_partition_values
-from tablewright.core.delta.replay import FileActions, replay
+from tablewright.core.delta.replay import FileActions
 from tablewright.core.delta.snapshot import Snapshot
 from tablewright.core.delta.stats_columns import stats_shape
+from tablewright.core.delta.table import DeltaTable
 from tablewright.core.options.base import table_property
 from tablewright.core.quantities import parse_duration
 from tablewright.core.schema.arrow import arrow_type
 from tablewright.core.schema.types import Field, StructType
-from tablewright.core.storage.files import Storage
 
 TOMBSTONE_RETENTION = "delta.deletedFileRetentionDuration"
 TRANSACTION_RETENTION = "delta.setTransactionRetentionDuration"
@@ -52,10 +53,10 @@ def table_actions(snapshot: Snapshot, now_ms: int) -> list[Action]:
     ]
 
 
-def file_actions(storage: Storage, snapshot: Snapshot, now_ms: int) -> Iterator[FileActions]:
+def file_actions(table: DeltaTable, snapshot: Snapshot, now_ms: int) -> Iterator[FileActions]:
     """The live files, and the tombstones that have not expired."""
     oldest = now_ms - tombstone_retention(snapshot) // _MILLISECOND
-    for adds, removes in replay(storage, snapshot):
+    for adds, removes in checked_replay(table, snapshot):
         deleted_at = members(removes)["deletionTimestamp"].fill_null(0)
         yield FileActions(adds, removes.filter(pc.greater(deleted_at, oldest)))
 

@@ -14,12 +14,11 @@ from tablewright.core.cleanup.territory import Territory
 from tablewright.core.control import RunControl
 from tablewright.core.delta.checkpoint_instance import CHECKPOINT_NAME
 from tablewright.core.delta.checkpoint_reader import open_checkpoint
-from tablewright.core.delta.checksum import require_all_files
+from tablewright.core.delta.checksum import checked_replay
 from tablewright.core.delta.features import Operation, require_supported
 from tablewright.core.delta.last_checkpoint import read_hint
 from tablewright.core.delta.log import SIDECAR_FOLDER, LogListing
 from tablewright.core.delta.recent_commits import in_commit_timestamp
-from tablewright.core.delta.replay import replay
 from tablewright.core.delta.snapshot import Snapshot
 from tablewright.core.delta.table import DeltaTable
 from tablewright.core.errors import CorruptTableError, RefusedError
@@ -113,13 +112,10 @@ def _cutoff_checkpoint(
             continue
         try:
             checkpoint = open_checkpoint(table.storage, instance, files)
-            live = 0
-            for adds, _ in replay(
-                table.storage, Snapshot(version, checkpoint, (), checkpoint.state)
-            ):
+            checksum_version = listing.newest_checksum(version, version)
+            alone = Snapshot(version, checkpoint, (), checkpoint.state, checksum_version)
+            for _ in checked_replay(table, alone):
                 control.check()
-                live += len(adds)
-            require_all_files(table, version, live)
         except CorruptTableError as error:
             warnings.append(str(error))
             # Readers may prefer the damaged one to another of the same version.

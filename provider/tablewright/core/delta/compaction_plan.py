@@ -8,13 +8,14 @@ from dataclasses import dataclass, replace
 
 from tablewright.core.control import RunControl
 from tablewright.core.delta.actions import AddFile
+from tablewright.core.delta.checksum import checked_replay
 from tablewright.core.delta.features import Operation, require_supported
 from tablewright.core.delta.file_layout import FileLayout
 from tablewright.core.delta.file_stats import column_range
 from tablewright.core.delta.parquet_settings import TARGET_FILE_SIZE
 from tablewright.core.delta.parsed_stats import decode_stats
 from tablewright.core.delta.partitions import partition_value
-from tablewright.core.delta.replay import live_files
+from tablewright.core.delta.replay import counted_adds
 from tablewright.core.delta.snapshot import Snapshot
 from tablewright.core.delta.table import DeltaTable
 from tablewright.core.errors import CommitConflictError, CorruptTableError, InvalidArgumentError
@@ -154,7 +155,7 @@ def _candidates(
     control: RunControl,
 ) -> Iterator[Candidate[PlannedFile]]:
     predicate = parse_where(options.where, snapshot.schema) if options.where else None
-    for add, count in live_files(table.storage, snapshot):
+    for add, count in counted_adds(checked_replay(table, snapshot)):
         control.check()
         due = has_many_deletes(options, int(bool(add.deletion_vector)), add.deleted_records, count)
         is_wanted = due or options.rewrite_all or not sizes.accepts(add.size)

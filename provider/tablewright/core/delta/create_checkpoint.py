@@ -15,7 +15,6 @@ from tablewright.core.delta.checkpoint_instance import CheckpointFormat, Checkpo
 from tablewright.core.delta.checkpoint_reader import UnreadableCheckpointError, open_checkpoint
 from tablewright.core.delta.checkpoint_rows import FileColumns, totals
 from tablewright.core.delta.checkpoint_writer import CheckpointWriter, table_action_rows
-from tablewright.core.delta.checksum import require_all_files
 from tablewright.core.delta.features import Operation, require_supported
 from tablewright.core.delta.last_checkpoint import read_hint, write_hint
 from tablewright.core.delta.parquet_settings import compression_codec
@@ -91,19 +90,11 @@ def _checkpoint(
         skipped = f"min_commits is {options.min_commits}, and only {commits} are not checkpointed."
         return replace(result, skipped=skipped)
     _require_unprotected(table, snapshot, options)
-    snapshot.require_no_empty_commit()
 
     now = now_ms()
     table_actions = checkpoint_rows.table_actions(snapshot, now)
     sums: Counter[str] = Counter()
-
-    def checked_files() -> Iterator[FileActions]:
-        yield from _summed(
-            checkpoint_rows.file_actions(table.storage, snapshot, now), sums, control
-        )
-        require_all_files(table, snapshot.version, sums["add"])
-
-    files = checked_files()
+    files = _summed(checkpoint_rows.file_actions(table, snapshot, now), sums, control)
     if kind == "multi-part":
         files = map(_without_deletion_vectors, files)
     columns, codec = FileColumns.of(snapshot), compression_codec(snapshot)

@@ -101,7 +101,6 @@ def require_supported(
         )
     if operation not in _COMMITTING:
         return
-    snapshot.require_no_empty_commit()
     require_known_type_changes(snapshot.schema)
     if snapshot.properties.get(MAPPING_MODE, "none").lower() != snapshot.mapping_mode:
         raise UnsupportedFeatureError(

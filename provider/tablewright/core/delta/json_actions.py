@@ -39,7 +39,7 @@ class Block:
         actions: list[Action] = []
         for location, data in self.pieces:
             try:
-                actions += map(_table_action, _other_lines(data))
+                actions += (_table_action(line, location) for line in _other_lines(data))
             except (msgspec.DecodeError, ValueError) as error:
                 raise _damaged(location, error) from None
         return [line for line in actions if not (line.get("add") or line.get("remove"))]
@@ -110,9 +110,9 @@ def _read_backwards(storage: Storage, file: StoredFile) -> Iterator[bytes]:
         yield data
 
 
-def _table_action(line: bytes) -> Action:
+def _table_action(line: bytes, location: str) -> Action:
     check_json_nesting(line)
-    return checked_action(_ACTION_DECODER.decode(line))
+    return checked_action(_ACTION_DECODER.decode(line), location)
 
 
 def _other_lines(data: bytes) -> list[bytes]:

@@ -17,6 +17,7 @@ LOG_FOLDER = "_delta_log"
 SIDECAR_FOLDER = "_sidecars"
 
 _COMMIT_NAME = re.compile(r"(\d{20})\.json", re.ASCII)
+_CHECKSUM_NAME = re.compile(r"(\d{20})\.crc", re.ASCII)
 _COMPACTION_NAME = re.compile(r"(\d{20})\.(\d{20})\.compacted\.json", re.ASCII)
 
 
@@ -26,6 +27,10 @@ class LogGapError(CorruptTableError):
 
 def commit_location(log_folder: str, version: int) -> str:
     return join(log_folder, f"{version:020}.json")
+
+
+def checksum_location(log_folder: str, version: int) -> str:
+    return join(log_folder, f"{version:020}.crc")
 
 
 def is_log_file(location: str) -> bool:
@@ -43,12 +48,16 @@ class LogListing:
     commits: Mapping[int, StoredFile]
     compactions: Mapping[tuple[int, int], StoredFile]
     checkpoints: Mapping[CheckpointInstance, tuple[StoredFile, ...]]
+    checksums: frozenset[int]
 
     @property
     def latest_version(self) -> int | None:
         ends = (last for _, last in self.compactions)
         checkpointed = (checkpoint.version for checkpoint in self.checkpoints)
         return max((*self.commits, *ends, *checkpointed), default=None)
+
+    def newest_checksum(self, first: int, last: int) -> int | None:
+        return max((each for each in self.checksums if first <= each <= last), default=None)
 
     def commits_between(self, first: int, last: int) -> tuple[StoredFile, ...]:
         """The JSON files that cover versions `first` to `last`, oldest first.
@@ -84,7 +93,7 @@ class LogListing:
 
 
 def list_log(storage: Storage, log_folder: str) -> LogListing:
-    commits, compactions = {}, {}
+    commits, compactions, checksums = {}, {}, set()
     parts: dict[CheckpointInstance, dict[str, StoredFile]] = defaultdict(dict)
     for file in storage.list(log_folder):
         name = file_name(file.location)
@@ -92,6 +101,8 @@ def list_log(storage: Storage, log_folder: str) -> LogListing:
             commits[int(found[1])] = file
         elif (found := _COMPACTION_NAME.fullmatch(name)) and found[1] < found[2]:
             compactions[int(found[1]), int(found[2])] = file
+        elif found := _CHECKSUM_NAME.fullmatch(name):
+            checksums.add(int(found[1]))
         elif CHECKPOINT_NAME.fullmatch(name):
             parts[CheckpointInstance.from_path(file.location)][file.location] = file
     checkpoints = {}
@@ -100,4 +111,4 @@ def list_log(storage: Storage, log_folder: str) -> LogListing:
             needed = instance.corresponding_files(log_folder)
             if all(location in present for location in needed):
                 checkpoints[instance] = tuple(present[location] for location in needed)
-    return LogListing(commits, compactions, checkpoints)
+    return LogListing(commits, compactions, checkpoints, frozenset(checksums))

@@ -5,7 +5,7 @@ The log is streamed newest first, so that only the keys from its JSON files are 
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -51,8 +51,12 @@ def replay(storage: Storage, snapshot: Snapshot) -> Iterator[FileActions]:
 
 
 def live_files(storage: Storage, snapshot: Snapshot) -> Iterator[tuple[AddFile, int | None]]:
+    return counted_adds(replay(storage, snapshot))
+
+
+def counted_adds(batches: Iterable[FileActions]) -> Iterator[tuple[AddFile, int | None]]:
     """Each with its number of rows before deletions, if its statistics say."""
-    for adds, _ in replay(storage, snapshot):
+    for adds, _ in batches:
         counts = record_counts(members(adds)["stats"]).to_pylist()
         yield from zip(add_files_of(adds), counts, strict=True)
 

@@ -60,9 +60,9 @@ def parse_schema(text: str, *, mapped: bool) -> Schema:
         root = _Parser(mapped, itertools.count(FIRST_SYNTHETIC_ID)).type(parse_json(text), "", {})
         check_stored_types(root)
     except (ValueError, KeyError, TypeError, AttributeError, OverflowError) as error:
-        raise CorruptTableError(f"The table's schema cannot be read: {error!r}.") from None
+        raise CorruptTableError(f"the schema cannot be read: {error!r}.") from None
     if not isinstance(root, StructType):
-        raise CorruptTableError("The table's schema is not a struct.")
+        raise CorruptTableError("the schema is not a struct.")
     return Schema(root.fields)
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from tablewright.core.delta.actions import Action
+from tablewright.core.delta.actions import SOURCE, Action
 from tablewright.core.delta.checkpoint_instance import CheckpointInstance
 from tablewright.core.delta.protocol import Protocol
 from tablewright.core.delta.schema import parse_schema, with_physical_names
@@ -24,26 +24,32 @@ CLUSTERING_DOMAIN = "delta.clustering"
 
 @dataclass(frozen=True)
 class TableState:
-    """The newest action of each kind and key, as the log spells it."""
+    """The newest action of each kind and key, as the log spells it.
+
+    `sources` has the file that holds the `metaData`, and each domain.
+    """
 
     protocol: Mapping[str, Any] | None = None
     metadata: Mapping[str, Any] | None = None
     transactions: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     domains: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    sources: Mapping[str, str | None] = field(default_factory=dict, compare=False)
 
     def after(self, actions: Iterable[Action]) -> TableState:
         protocol, metadata = self.protocol, self.metadata
         transactions, domains = dict(self.transactions), dict(self.domains)
+        sources = dict(self.sources)
         for action in actions:
             protocol = action.get("protocol") or protocol
-            metadata = action.get("metaData") or metadata
+            if action.get("metaData"):
+                metadata, sources["metaData"] = action["metaData"], action.get(SOURCE)
             if transaction := action.get("txn"):
                 transactions[transaction["appId"]] = transaction
             if domain := action.get("domainMetadata"):
-                domains[domain["domain"]] = domain
+                domains[domain["domain"]], sources[domain["domain"]] = domain, action.get(SOURCE)
                 if domain.get("removed"):
                     del domains[domain["domain"]]
-        return TableState(protocol, metadata, transactions, domains)
+        return TableState(protocol, metadata, transactions, domains, sources)
 
 
 @dataclass(frozen=True)
@@ -58,23 +64,29 @@ class Checkpoint:
 
 @dataclass(frozen=True)
 class Snapshot:
-    """`commits` cover every version after the checkpoint, or from 0, oldest first."""
+    """`commits` cover every version after the checkpoint, or from 0, oldest first.
+
+    `checksum_version` is the newest of those versions, or the checkpoint's, with a checksum file.
+    """
 
     version: int
     checkpoint: Checkpoint | None
     commits: tuple[StoredFile, ...]
     state: TableState
+    checksum_version: int | None = None
 
     @cached_property
     def protocol(self) -> Protocol:
         if not isinstance(self.state.protocol, Mapping):
-            raise CorruptTableError(f"The log has no protocol action by version {self.version}.")
+            raise self._lacking("protocol")
         return Protocol.from_json(self.state.protocol)
 
     @property
     def metadata(self) -> Mapping[str, Any]:
-        if not isinstance(self.state.metadata, Mapping) or "id" not in self.state.metadata:
-            raise CorruptTableError(f"The log has no metaData action by version {self.version}.")
+        if not isinstance(self.state.metadata, Mapping):
+            raise self._lacking("metaData")
+        if "id" not in self.state.metadata:
+            raise self._invalid("metaData", "its metaData action has no id")
         return self.state.metadata
 
     @property
@@ -105,7 +117,10 @@ class Snapshot:
     @cached_property
     def schema(self) -> Schema:
         text = self.metadata.get("schemaString") or '{"type":"struct","fields":[]}'
-        return parse_schema(text, mapped=self.mapping_mode != "none")
+        try:
+            return parse_schema(text, mapped=self.mapping_mode != "none")
+        except CorruptTableError as error:
+            raise self._invalid("metaData", str(error).rstrip(".")) from None
 
     @cached_property
     def physical_schema(self) -> Schema:
@@ -123,7 +138,8 @@ class Snapshot:
             names = self.metadata.get("partitionColumns") or ()
             return tuple(by_name[name.lower()] for name in names)
         except KeyError as error:
-            raise CorruptTableError(f"The partition column {error} is not in the schema.") from None
+            cause = f"the partition column {error} is not in the schema"
+            raise self._invalid("metaData", cause) from None
 
     @cached_property
     def data_fields(self) -> tuple[Field, ...]:
@@ -143,20 +159,22 @@ class Snapshot:
                 for names in self.domain(CLUSTERING_DOMAIN).get("clusteringColumns") or ()
             )
         except (KeyError, TypeError) as error:
-            raise CorruptTableError(f"Clustering column {error} is not in the schema.") from None
-
-    def require_no_empty_commit(self) -> None:
-        """Before a step that would make the loss of a commit's actions permanent."""
-        for commit in self.commits:
-            if not commit.size:
-                raise CorruptTableError(
-                    f"The log file {commit.location} is empty, so the files that it added or "
-                    "removed are unknown; restore it first."
-                )
+            cause = f"the clustering column {error} is not in the schema"
+            raise self._invalid(CLUSTERING_DOMAIN, cause) from None
 
     def domain(self, name: str) -> Mapping[str, Any]:
         """A system domain's configuration, empty if it is not set."""
         try:
             return dict(parse_json(self.state.domains.get(name, {}).get("configuration") or "{}"))
         except (ValueError, TypeError):
-            raise CorruptTableError(f"The metadata domain {name} is not a JSON object.") from None
+            raise self._invalid(name, f"the metadata domain {name} is not a JSON object") from None
+
+    def _lacking(self, action: str) -> CorruptTableError:
+        first = self.commits[0].location if self.commits else "its first commit"
+        return CorruptTableError(
+            f"The log has no {action} action by version {self.version}, so {first} is incomplete."
+        )
+
+    def _invalid(self, source: str, cause: str) -> CorruptTableError:
+        location = self.state.sources.get(source)
+        return CorruptTableError(f"{location or 'The log'} is damaged: {cause}.")

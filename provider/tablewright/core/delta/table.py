@@ -14,7 +14,7 @@ from tablewright.core.delta.features import require_readable
 from tablewright.core.delta.json_actions import table_actions_of
 from tablewright.core.delta.log import LOG_FOLDER, LogGapError, LogListing, is_log_file, list_log
 from tablewright.core.delta.snapshot import Checkpoint, Snapshot, TableState
-from tablewright.core.errors import InvalidArgumentError, TableNotFoundError
+from tablewright.core.errors import CorruptTableError, InvalidArgumentError, TableNotFoundError
 from tablewright.core.storage.files import Storage
 from tablewright.core.storage.locations import join
 from tablewright.core.storage.store import StoredFile
@@ -81,7 +81,7 @@ class DeltaTable:
             return self.snapshot()
         commits = tuple(listing.commits[version] for version in newer)
         state = snapshot.state.after(self.table_actions(commits))
-        return _checked(Snapshot(latest, snapshot.checkpoint, snapshot.commits + commits, state))
+        return _checked(listing, latest, snapshot.checkpoint, snapshot.commits + commits, state)
 
     def latest_checkpoint_version(self) -> int | None:
         """Of a checkpoint that has all its parts and sidecars, and opens."""
@@ -115,7 +115,7 @@ class DeltaTable:
             raise LogGapError(" ".join((str(error), *damaged.values()))) from None
         state = checkpoint.state if checkpoint else TableState()
         state = state.after(self.table_actions(commits))
-        return _checked(Snapshot(version, checkpoint, commits, state))
+        return _checked(listing, version, checkpoint, commits, state)
 
     def _checkpoints(
         self, listing: LogListing, version: int, damaged: _Damaged
@@ -132,6 +132,22 @@ class DeltaTable:
         return TableNotFoundError(f"There is no Delta table here: {self.log_folder} has no commit.")
 
 
-def _checked(snapshot: Snapshot) -> Snapshot:
+def _checked(
+    listing: LogListing,
+    version: int,
+    checkpoint: Checkpoint | None,
+    commits: tuple[StoredFile, ...],
+    state: TableState,
+) -> Snapshot:
+    for commit in commits:
+        if not commit.size:
+            raise CorruptTableError(
+                f"The log file {commit.location} is empty, so the files that it added or "
+                "removed are unknown; restore it first."
+            )
+    checksum_version = listing.newest_checksum(
+        checkpoint.instance.version if checkpoint else 0, version
+    )
+    snapshot = Snapshot(version, checkpoint, commits, state, checksum_version)
     require_readable(snapshot.protocol)
     return snapshot

@@ -15,12 +15,11 @@ from tablewright.core.cleanup.territory import Territory
 from tablewright.core.control import RunControl
 from tablewright.core.delta.actions import DeletionVector, members
 from tablewright.core.delta.checkpoint_rows import TOMBSTONE_RETENTION, tombstone_retention
-from tablewright.core.delta.checksum import require_all_files
+from tablewright.core.delta.checksum import checked_replay
 from tablewright.core.delta.deletion_vectors import vector_location
 from tablewright.core.delta.features import Operation, require_supported
 from tablewright.core.delta.paths import location_of
 from tablewright.core.delta.recent_commits import recently_named_files
-from tablewright.core.delta.replay import replay
 from tablewright.core.delta.snapshot import Snapshot
 from tablewright.core.delta.table import DeltaTable
 from tablewright.core.errors import CommitConflictError, CorruptTableError
@@ -50,7 +49,7 @@ def _vacuum(
     ]
     visible = {_CHANGE_DATA, *(f"{column}=" for column in columns)}
     with sweeping(territory, control) as sweep:
-        require_all_files(table, snapshot.version, _keep_needed(sweep, table, snapshot, cutoff_ms))
+        _keep_needed(sweep, table, snapshot, cutoff_ms)
         listing = propose_old_files(sweep, table.location, cutoff_ms, visible, _kind_of)
         if listing.iceberg_metadata:
             raise guards.shared_location(listing.iceberg_metadata[0].location)
@@ -96,17 +95,13 @@ def _checked_cutoff(
     return cutoff
 
 
-def _keep_needed(sweep: Sweep, table: DeltaTable, snapshot: Snapshot, cutoff_ms: int) -> int:
-    """Keep live files and unexpired tombstones, and return how many files are live."""
-    snapshot.require_no_empty_commit()
-    live = 0
-    for adds, removes in replay(table.storage, snapshot):
+def _keep_needed(sweep: Sweep, table: DeltaTable, snapshot: Snapshot, cutoff_ms: int) -> None:
+    """Keep live files and unexpired tombstones."""
+    for adds, removes in checked_replay(table, snapshot):
         sweep.control.check()
-        live += len(adds)
         deleted_at = members(removes)["deletionTimestamp"].fill_null(0)
         for actions in (adds, removes.filter(pc.greater_equal(deleted_at, cutoff_ms))):
             _keep_actions(sweep, table, actions)
-    return live
 
 
 def _keep_actions(sweep: Sweep, table: DeltaTable, actions: pa.StructArray) -> None:

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from tablewright.core.control import RunControl
 from tablewright.core.delta.actions import AddFile
 from tablewright.core.delta.checkpoint_reader import open_checkpoint
+from tablewright.core.delta.checksum import check_log
 from tablewright.core.delta.deletion_vectors import vector_location
 from tablewright.core.delta.features import Operation, require_supported
 from tablewright.core.delta.file_layout import FileLayout
@@ -48,7 +49,8 @@ def _check_latest(
     snapshot = table.snapshot()
     require_supported(Operation.INSPECT, snapshot, table.storage, table.location)
     with findings.noting_damage():
-        snapshot.require_no_empty_commit()
+        if snapshot.checksum_version is not None:
+            check_log(table, snapshot)
     findings.check_sizes(table.storage, _files(table, snapshot, findings), control)
     if not options.deep:
         return None

@@ -9,8 +9,9 @@ from datetime import datetime
 from tablewright.core.arrivals.partitions import partition_columns_in
 from tablewright.core.arrivals.watermark import Reason, Watermark
 from tablewright.core.cleanup.guards import milliseconds
-from tablewright.core.iceberg.manifests.manifest_list import DATA, read_manifest_list
+from tablewright.core.iceberg.manifests.manifest_list import DATA, ManifestFile
 from tablewright.core.iceberg.manifests.reader import live_files
+from tablewright.core.iceberg.manifests.totals import read_whole_manifest_list
 from tablewright.core.iceberg.metadata import MAIN_BRANCH, Snapshot, TableMetadata
 from tablewright.core.iceberg.pruning import Pruner
 from tablewright.core.iceberg.snapshots import resolve_branch
@@ -19,7 +20,6 @@ from tablewright.core.iceberg.table import IcebergTable
 from tablewright.core.iceberg.transforms import VOID
 from tablewright.core.predicates.parse import parse_where
 from tablewright.core.results.new_data import NewDataResult
-from tablewright.core.storage.files import Storage
 
 _CHANGE_COUNTERS = ("added-", "deleted-", "removed-")
 
@@ -60,7 +60,7 @@ def has_partition(table: IcebergTable, where: str, branch: str | None) -> bool:
     pruner = Pruner(metadata, predicate)
     manifests = (
         manifest
-        for manifest in read_manifest_list(table.storage, head)
+        for manifest in _manifests(table, head)
         if manifest.content == DATA
         and manifest.partition_spec_id in telling
         and pruner.may_match_manifest(manifest)
@@ -86,12 +86,12 @@ def _head_before(metadata: TableMetadata, branch: str, moment_ms: int) -> int | 
 
 def _difference(table: IcebergTable, base_id: int | None, head: Snapshot | None) -> Reason | None:
     """Looks at every snapshot between the two, by way of the newest ancestor that they share."""
-    metadata, storage = table.metadata, table.storage
+    metadata = table.metadata
     current = list(metadata.ancestry(head))
     if base_id is None:
-        if any(_changes_rows(storage, snapshot) for snapshot in current):
+        if any(_changes_rows(table, snapshot) for snapshot in current):
             return Reason.COMMIT
-        has_files = any(each.live_files != 0 for each in read_manifest_list(storage, head))
+        has_files = any(each.live_files != 0 for each in _manifests(table, head))
         return Reason.HISTORY_LOST if has_files else None
     former = list(metadata.ancestry(metadata.snapshots.get(base_id)))
     shared = _lineage(current) & (_lineage(former) | {base_id})
@@ -99,7 +99,7 @@ def _difference(table: IcebergTable, base_id: int | None, head: Snapshot | None)
         return Reason.HISTORY_LOST
     for snapshots, reason in ((current, Reason.COMMIT), (former, Reason.ROLLBACK)):
         own = itertools.takewhile(lambda snapshot: snapshot.snapshot_id not in shared, snapshots)
-        if any(_changes_rows(storage, snapshot) for snapshot in own):
+        if any(_changes_rows(table, snapshot) for snapshot in own):
             return reason
     return None
 
@@ -110,7 +110,7 @@ def _lineage(ancestry: Sequence[Snapshot]) -> set[int]:
     return {id_ for id_ in ids if id_ is not None}
 
 
-def _changes_rows(storage: Storage, snapshot: Snapshot) -> bool:
+def _changes_rows(table: IcebergTable, snapshot: Snapshot) -> bool:
     summary = snapshot.summary
     if summary.get("operation") == "replace":
         return False
@@ -120,5 +120,9 @@ def _changes_rows(storage: Storage, snapshot: Snapshot) -> bool:
     return "operation" not in summary or any(
         manifest.added_snapshot_id in (None, snapshot.snapshot_id)
         and (manifest.added_files_count, manifest.deleted_files_count) != (0, 0)
-        for manifest in read_manifest_list(storage, snapshot)
+        for manifest in _manifests(table, snapshot)
     )
+
+
+def _manifests(table: IcebergTable, snapshot: Snapshot | None) -> list[ManifestFile]:
+    return read_whole_manifest_list(table.storage, table.metadata, snapshot)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections import Counter
 
-from tablewright.core.iceberg.manifests.manifest_list import DATA, DELETES, read_manifest_list
+from tablewright.core.iceberg.manifests.manifest_list import DATA, DELETES
 from tablewright.core.iceberg.manifests.reader import live_files
+from tablewright.core.iceberg.manifests.totals import read_whole_manifest_list
 from tablewright.core.iceberg.metadata import TableMetadata
 from tablewright.core.storage.files import Storage
 
@@ -13,7 +14,7 @@ from tablewright.core.storage.files import Storage
 def data_files_by_spec(storage: Storage, metadata: TableMetadata) -> Counter[int]:
     """On main. The manifest list has the counts, except where version 1 leaves them out."""
     counts: Counter[int] = Counter()
-    for manifest in read_manifest_list(storage, metadata.head()):
+    for manifest in read_whole_manifest_list(storage, metadata, metadata.head()):
         if manifest.content == DATA:
             counts[manifest.partition_spec_id] += manifest.live_files or sum(
                 1 for _ in live_files(storage, metadata, [manifest], with_stats=False)
@@ -26,7 +27,7 @@ def is_spec_in_use(storage: Storage, metadata: TableMetadata, spec_id: int) -> b
     manifests = (
         manifest
         for head in {ref.snapshot_id for ref in metadata.refs.values()}
-        for manifest in read_manifest_list(storage, metadata.snapshots[head])
+        for manifest in read_whole_manifest_list(storage, metadata, metadata.snapshots[head])
         if manifest.partition_spec_id == spec_id
     )
     return any(True for _ in live_files(storage, metadata, manifests, with_stats=False))
@@ -34,7 +35,7 @@ def is_spec_in_use(storage: Storage, metadata: TableMetadata, spec_id: int) -> b
 
 def equality_delete_columns(storage: Storage, metadata: TableMetadata) -> set[int]:
     """On main."""
-    manifests = read_manifest_list(storage, metadata.head())
+    manifests = read_whole_manifest_list(storage, metadata, metadata.head())
     deletes = (manifest for manifest in manifests if manifest.content == DELETES)
     return {
         field_id

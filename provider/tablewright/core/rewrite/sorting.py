@@ -15,9 +15,9 @@ import pyarrow.compute as pc
 from tablewright.core.control import RunControl
 from tablewright.core.rewrite.buffers import contiguous
 from tablewright.core.rewrite.spill import SpillFile, packed
-from tablewright.core.rewrite.stopping import check_time, result_unless_stopped
+from tablewright.core.rewrite.stopping import check_time
 from tablewright.core.rewrite.stored_rows import rows_in
-from tablewright.core.threads import map_ahead, thread_pool
+from tablewright.core.threads import map_ahead, result_unless_stopped, thread_pool
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -1,17 +1,9 @@
-"""How a rewrite notices that it was cancelled, or that its time is up, while it waits."""
+"""How a rewrite notices that it was cancelled, or that its time is up."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from concurrent.futures import Future, wait
-from typing import TypeVar
-
 from tablewright.core.control import RunControl
 from tablewright.core.errors import CancelledError
-
-Result = TypeVar("Result")
-
-_GLANCE_SECONDS = 0.1
 
 
 class TimeUpError(CancelledError):
@@ -26,10 +18,3 @@ def check_time(control: RunControl) -> None:
             "No file group could be finished within time_limit; raise it, "
             "or lower max_file_group_size."
         )
-
-
-def result_unless_stopped(future: Future[Result], check: Callable[[], None]) -> Result:
-    """If `check` raises, the work is left to end by itself."""
-    while not (future.done() or wait([future], _GLANCE_SECONDS).done):
-        check()
-    return future.result()

@@ -28,8 +28,9 @@ from tablewright.core.iceberg.compaction.commit import commit_groups
 from tablewright.core.iceberg.compaction.execute import Execution
 from tablewright.core.iceberg.compaction.plan import FileGroup, empty_plan, plan_compaction
 from tablewright.core.iceberg.deletes.index import read_delete_index
-from tablewright.core.iceberg.manifests.manifest_list import DATA, read_manifest_list
+from tablewright.core.iceberg.manifests.manifest_list import DATA
 from tablewright.core.iceberg.manifests.reader import live_files
+from tablewright.core.iceberg.manifests.totals import read_whole_manifest_list
 from tablewright.core.iceberg.metadata import MAIN_BRANCH, TableMetadata
 from tablewright.core.iceberg.table import IcebergTable
 from tablewright.core.options.compact import CompactOptions
@@ -79,8 +80,9 @@ class IcebergSharing:
         metadata = TableMetadata(table_state["metadata"], table_state["metadata_location"])
         plan = empty_plan(metadata, options)
         # Once the planned snapshot has expired, so may its manifests have.
-        conflicts.check_history(plan, self._table.refresh())
-        manifests = read_manifest_list(self.storage, plan.snapshot)
+        latest = self._table.refresh()
+        conflicts.check_history(plan, latest)
+        manifests = read_whole_manifest_list(self.storage, latest, plan.snapshot)
         holders = {path for group in groups for path in group.inputs["manifests"]}
         wanted = {path for group in groups for path in group.inputs["paths"]}
         read = (manifest for manifest in manifests if manifest.manifest_path in holders)

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from tablewright.core import avro
-from tablewright.core.errors import CorruptTableError
 from tablewright.core.iceberg.manifests.avro_schemas import FIELD_NAMES, manifest_list_schema
 from tablewright.core.iceberg.metadata import Snapshot
 from tablewright.core.storage.files import Storage
@@ -71,13 +70,7 @@ def read_manifest_list(storage: Storage, snapshot: Snapshot | None) -> list[Mani
     with avro.decoding(snapshot.manifest_list):
         reader = avro.AvroReader(io.BytesIO(data))
         records = reader.records(avro.parse_plain(avro.resolved(reader.schema), FIELD_NAMES))
-        manifests = [*map(_from_record, records)]
-    # Avro cannot tell a file that was cut between blocks from a whole one.
-    if not manifests and snapshot.summary.get("total-data-files", "0") != "0":
-        raise CorruptTableError(
-            f"{snapshot.manifest_list} lists no manifest, but its snapshot has data files."
-        )
-    return manifests
+        return [*map(_from_record, records)]
 
 
 def write_manifest_list(

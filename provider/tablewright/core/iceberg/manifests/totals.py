@@ -26,7 +26,6 @@ _DUPLICATES = "deleted-duplicate-files"
 def read_whole_manifest_list(
     storage: Storage, metadata: TableMetadata, snapshot: Snapshot | None
 ) -> list[ManifestFile]:
-    """For a snapshot that another is built on, which would make the loss of a manifest final."""
     manifests = read_manifest_list(storage, snapshot)
     if snapshot:
         check_listed_totals(storage, metadata, snapshot, manifests)
