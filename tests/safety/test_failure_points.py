@@ -1,7 +1,6 @@
 """Each call to storage or to the catalog fails in turn, in each way that it can."""
 
 import random
-from collections import Counter
 from threading import main_thread
 
 import pytest
@@ -14,25 +13,30 @@ from tests.support.soak import SEED, SOAK
 
 INTERRUPTIONS = (AirflowTaskTimeout, MemoryError, KeyboardInterrupt, SystemExit)
 COMMITTING = ("publish", "sql commit")
+ON_STREAMS = ("read", "write")
 SAMPLED_SCENARIOS = 14
 SAMPLED_FAULTS = 8
 
 
 def faults_of(calls, rng):
-    lasts = Counter(call[:2] for call in calls)
     for call, moments in sorted(calls.items()):
-        # A stream's many small reads and writes stand for a few calls behind its buffer.
-        is_spaced_out = call.occurrence.bit_count() == 1 or call.occurrence == lasts[call[:2]]
-        if call.action in ("read", "write") and not is_spaced_out:
-            continue
         for moment in moments:
             yield Fault(call, moment)
-            outage = Fault(call, moment, lasting=True)
-            interruptions = [Fault(call, moment, error) for error in INTERRUPTIONS]
-            if call.action in COMMITTING and moment is Moment.AFTER:
-                yield from (outage, *interruptions)
-            elif moment in (Moment.BEFORE, Moment.AFTER):
-                yield rng.choice([outage, *interruptions])
+            yield Fault(call, moment, AirflowTaskTimeout)
+            rarer = [Fault(call, moment, error) for error in INTERRUPTIONS[1:]]
+            rarer.append(Fault(call, moment, lasting=True))
+            if call.action in COMMITTING:
+                yield from rarer
+            elif call.action not in ON_STREAMS:
+                yield rng.choice(rarer)
+
+
+def sample_of(faults, rng):
+    """Most calls are small ones on streams, which would crowd out the others."""
+    on_streams = [fault for fault in faults if fault.call.action in ON_STREAMS]
+    others = [fault for fault in faults if fault.call.action not in ON_STREAMS]
+    few = rng.sample(on_streams, min(len(on_streams), SAMPLED_FAULTS // 4))
+    return [*few, *rng.sample(others, SAMPLED_FAULTS - len(few))]
 
 
 def run_with(fault, trial):
@@ -62,10 +66,7 @@ def withstand(fault, trial):
     try:
         if run_with(fault, trial) and not trial.scenario.is_read_only:
             trial.assert_new()
-        elif trial.is_untouched():
-            # These very bytes were read and run on when the trial was set up.
-            return
-        else:
+        elif not trial.is_untouched():
             trial.assert_old_or_new()
         trial.assert_rerun_finishes()
     except Exception as error:
@@ -80,7 +81,7 @@ def test_a_failure_leaves_the_old_or_the_new_table_and_a_rerun_finishes(name, tm
     trial, rng = Trial(name, tmp_path), random.Random(f"{SEED} {name}")
     faults = [*faults_of(trial.calls, rng)]
     if not SOAK:
-        faults = rng.sample(faults, SAMPLED_FAULTS)
+        faults = sample_of(faults, rng)
 
     for fault in faults:
         withstand(fault, trial)

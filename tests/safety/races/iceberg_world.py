@@ -8,8 +8,8 @@ from pyiceberg.types import LongType
 from tablewright.core.iceberg.catalogs.sql import SqlCatalog
 from tablewright.core.iceberg.content_files import Content
 from tablewright.core.table import open_in_catalog
-from tests.safety.races import iceberg_v3
 from tests.safety.races.model import Definition, by_id, pick
+from tests.support import iceberg_v3
 from tests.support.iceberg import Lake
 from tests.support.iceberg_reader import EQUALITY_DELETES, live_files, stored_rows
 

@@ -12,6 +12,7 @@ from tests.support.faults.subjects import (
     DeltaWithFeatures,
     IcebergInCatalog,
     IcebergInFolder,
+    IcebergWithLineage,
 )
 
 
@@ -124,8 +125,20 @@ _RECENT_LOG = Scenario(
 )
 # These differ only in how rows are written, so one table of each format is enough.
 _LARGE_REWRITES = {"spill": Scenario(_spill), "copy": Scenario(_copy, (_split_into_rows,))}
+# The others take the same path on every version of Iceberg.
+_BY_FORMAT_VERSION = (
+    "compact",
+    "partial-progress",
+    "rewrite-part",
+    "commit-plan",
+    "verify",
+    "rewrite-manifests",
+    "expire-snapshots",
+    "remove-orphans",
+)
 _BY_TABLE = {
     "iceberg-sql": (IcebergInCatalog, {**_ICEBERG, **_LARGE_REWRITES}),
+    "iceberg-v3": (IcebergWithLineage, {name: _ICEBERG[name] for name in _BY_FORMAT_VERSION}),
     "iceberg-folder": (IcebergInFolder, _ICEBERG),
     "delta": (Delta, {**_DELTA, **_LARGE_REWRITES, "multi-part-checkpoint": _MULTI_PART}),
     "delta-v2": (

@@ -13,10 +13,11 @@ from pyiceberg.manifest import clear_manifest_cache
 
 from tablewright import open_table
 from tablewright.core.iceberg.content_files import Content
-from tests.support import delta
+from tests.support import delta, iceberg_v3
 from tests.support.cleanup import plant, rows_at
 from tests.support.file_system_catalog import FileSystemCatalog
 from tests.support.iceberg import ORDERS, Lake, in_order, local_path, their_entries, their_rows
+from tests.support.iceberg_reader import stored_rows
 
 _BATCHES = [
     [(1, "eu", "a"), (2, "eu", None), (3, "us", "c"), (4, "us", "d")],
@@ -76,7 +77,7 @@ class IcebergInCatalog(Subject):
         lake.theirs.manage_snapshots().create_tag(tagged, "audit").commit()
         lake.append(*_BATCHES[1])
         lake.commit(
-            lake.position_deletes((lake.files(Content.DATA)[0], 0)),
+            self._position_deletes(lake),
             lake.equality_deletes({"id": [4]}, partition=("us",)),
         )
         plant(self.folder / "db/t/data/orphan.parquet")
@@ -102,6 +103,12 @@ class IcebergInCatalog(Subject):
         rows = {id_: scan.rows for id_, scan in scans.items()}
         return View(metadata.current_snapshot_id, rows, outline)
 
+    def _position_deletes(self, lake):
+        return lake.position_deletes((lake.files(Content.DATA)[0], 0))
+
+    def _rows(self, table):
+        return their_rows(table)
+
     def _scan(self, table, snapshot):
         """A snapshot is scanned again unless each byte that its last scan read is the same."""
         key = (snapshot.manifest_list, str(table.schema()))
@@ -119,7 +126,7 @@ class IcebergInCatalog(Subject):
             *(entry.data_file.file_path for entry in entries),
         ]
         sources = {path: path.read_bytes() for path in map(local_path, locations)}
-        self._scans[key] = _Scan(_values(their_rows(table)), len(entries), sources)
+        self._scans[key] = _Scan(_values(self._rows(table)), len(entries), sources)
         return self._scans[key]
 
     @property
@@ -132,6 +139,22 @@ class IcebergInCatalog(Subject):
             return catalog.load_table("db.t")
         finally:
             catalog.close()
+
+
+class IcebergWithLineage(IcebergInCatalog):
+    """Of version 3: a deletion vector, and each row's id and last update among its values."""
+
+    def _position_deletes(self, lake):
+        iceberg_v3.upgrade(lake)
+        table = lake.theirs
+        rows = stored_rows(table, table.current_snapshot())
+        first = next(row for row in rows if row.values["id"] == 1)
+        return iceberg_v3.write_vectors(lake, [(first, [first.position])])[0]
+
+    def _rows(self, table):
+        rows = stored_rows(table, table.current_snapshot())
+        assert all(row.lineage for row in rows) or table.current_snapshot().first_row_id is None
+        return [{**row.values, "lineage": row.lineage} for row in rows]
 
 
 class IcebergInFolder(IcebergInCatalog):
