@@ -12,17 +12,18 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 from airflow.sdk import DAG
-from deltalake import DeltaTable
+from deltalake import DeltaTable, write_deltalake
 
 from tablewright import Table, open_table, operators, results, sensors, triggers
-from tablewright.cli.arguments import OPTIONS_OF, build_parsers, given_options, parse_arguments
+from tablewright.cli.arguments import build_parsers
+from tablewright.cli.main import run
 from tablewright.core.iceberg.catalogs import configure
 from tablewright.core.options.migrate import MigrateOptions
 from tablewright.core.policy.document import load_policy
 from tablewright.core.schema.documents import parse_document
 from tablewright.core.schema.migration import load_migration
 from tests.support.dag_runs import run_dag
-from tests.support.shop import CATALOG, SCHEMA
+from tests.support.shop import CATALOG, SCHEMA, batch
 from tests.support.signatures import own_defaults
 
 ROOT = Path(__file__).parents[1]
@@ -105,8 +106,8 @@ def run_first_sample(page, tables=None):
 
 
 def assert_succeeds(dag, **settings):
-    run = run_dag(dag, **settings)
-    assert set(run.states.values()) == {"success"}, run.errors
+    ran = run_dag(dag, **settings)
+    assert set(ran.states.values()) == {"success"}, ran.errors
 
 
 @pytest.mark.parametrize("name", operators.__all__)
@@ -182,13 +183,34 @@ def test_the_architecture_names_only_source_that_exists():
     assert [path for path in paths if not (ROOT / "provider/tablewright" / path).exists()] == []
 
 
-@pytest.mark.parametrize("words", each(commands_in))
-def test_a_sample_command_is_accepted(words):
-    arguments = parse_arguments(words)
+@pytest.fixture
+def stand_ins(shop, tmp_path, monkeypatch):
+    """Local tables and files for those that the sample commands name."""
+    rows = batch(0)
+    rows = rows.append_column("user_id", rows["id"]).append_column("day", rows["ts"].cast("date32"))
+    for namespace in ("db", "shop"):
+        shop.catalog.create_namespace(namespace)
+        shop.catalog.create_table(f"{namespace}.events", rows.schema).append(rows)
+    write_deltalake(tmp_path / "table", rows)
+    monkeypatch.chdir(tmp_path)
+    for file, change in {
+        "add-country.yaml": "{op: add_column, name: country, type: string}",
+        "rename-ts.yaml": "{op: rename_column, name: ts, new_name: event_time}",
+    }.items():
+        Path(file).write_text(f"changes: [{change}]")
+    return {
+        r"/tmp/([\w.]+)": rf"{tmp_path}/\1",
+        "(/data|s3://lake)/(orders|events)": str(tmp_path / "table"),
+    }
 
-    assert arguments.command == words[0]
-    if arguments.command in OPTIONS_OF:
-        OPTIONS_OF[arguments.command].parse(given_options(arguments))
+
+@pytest.mark.parametrize("words", each(commands_in))
+def test_a_sample_command_succeeds(words, shop, stand_ins):
+    for pattern, local in stand_ins.items():
+        words = [re.sub(f"^{pattern}$", local, word) for word in words]
+
+    # The last of each flag wins, so the sample's own catalog is never reached.
+    assert run([*words, *shop.catalog_flags]) == 0
 
 
 @pytest.mark.parametrize("text", each(lambda page: samples_in(page, "json")))

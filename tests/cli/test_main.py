@@ -141,7 +141,10 @@ def test_a_catalog_that_is_named_wrongly_gets_advice(tablewright, shop, monkeypa
         (["files", "db.t", "-c", "AWS_ENDPOINT_URL=s3cret"], "(did you mean 's3.endpoint'?)"),
         (["compact"], "required: TABLE"),
         (["compact", "db.t", "--dry"], "unknown argument '--dry' (did you mean '--dry-run'?)"),
-        (["compact", "db.t", "--min-input-files", "few"], "min_input_files must be a whole number"),
+        (
+            ["compact", "db.t", "--min-input-files", "few"],
+            "--min-input-files must be a whole number",
+        ),
         (["inspect", "db.t", "-c", "s3cret"], "takes KEY=VALUE"),
         (["migrate", "db.t", "--unset-properties", " "], "unset"),
         ([], "COMMAND"),
@@ -206,3 +209,9 @@ def test_the_installed_command_stops_quietly_when_its_reader_does(shop):
 
         assert process.stderr.read() == b""
         assert process.wait() == 0
+
+
+def test_an_error_spells_options_as_flags_but_leaves_the_users_words(tablewright, shop):
+    assert "--min-input-files " in tablewright("compact", shop.orders, "--min-input-files=x").err
+    assert "--unsafe-retention" in tablewright("vacuum", shop.orders, "--older-than=1h").err
+    assert "'max_bytes'" in tablewright("compact", shop.orders, "--sort-order=max_bytes").err

@@ -2,6 +2,7 @@
 
 import json
 import secrets
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -74,6 +75,22 @@ def test_the_wheel_holds_the_package_its_types_and_its_licence(dist):
     assert {name for name in names if ".dist-info/" not in name} == PACKAGE_FILES
     assert "tablewright/py.typed" in names
     assert any(name.endswith(".dist-info/licenses/LICENSE") for name in names)
+
+
+def test_a_git_url_installs_the_same_files(tmp_path):
+    clone, target = tmp_path / "clone", tmp_path / "installed"
+    shutil.copytree(ROOT / "provider", clone / "provider")
+    for name in (".gitignore", "LICENSE", "README.md", "pyproject.toml"):
+        shutil.copy(ROOT / name, clone)
+    git = ["git", "-C", clone, "-c", "user.name=Test", "-c", "user.email=test@example.com"]
+    for words in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "--message=Release"]):
+        subprocess.run([*git, *words], check=True, capture_output=True)
+
+    requirement = f"airflow-provider-tablewright @ git+{clone.as_uri()}"
+    uv("pip", "install", "--python", sys.executable, "--no-deps", "--target", target, requirement)
+
+    installed = (path for path in (target / "tablewright").rglob("*") if path.is_file())
+    assert {str(path.relative_to(target)) for path in installed} == PACKAGE_FILES
 
 
 def test_the_demo_maintains_its_tables(demo):

@@ -33,6 +33,7 @@ from tablewright.core.quantities import (
     parse_size,
 )
 from tablewright.core.schema.terms import split_list
+from tablewright.core.storage.settings import misnames_endpoint
 
 BAD_USAGE = 2
 
@@ -73,7 +74,6 @@ _COMMANDS_OF_OTHER_ENGINES = {
     "repartition": "evolve-spec",
     "rewrite-data-files": "compact",
 }
-_ENDPOINT_OF_OTHER_ENGINES = re.compile(r"(aws_|s3\.|fs\.s3a\.)?endpoint([-_]url)?", re.IGNORECASE)
 _POSITIONAL_OPTIONS = ("changes", "fields")
 _METAVARS: dict[Callable[[object], object], str] = {
     parse_count: "N",
@@ -142,6 +142,21 @@ def given_options(arguments: argparse.Namespace) -> dict[str, Any]:
     fields = dataclasses.fields(OPTIONS_OF[arguments.command])
     given = {field.name: getattr(arguments, field.name) for field in fields}
     return {name: value for name, value in given.items() if value is not None}
+
+
+def with_flags(message: str, command: str) -> str:
+    """A message of the core's, with the command's options spelt as they are typed."""
+    # The options of these two are also keys in their files.
+    if command not in OPTIONS_OF or command in ("migrate", "maintain"):
+        return message
+    for name in (field.name for field in dataclasses.fields(OPTIONS_OF[command])):
+        if "_" in name and _flag(name) not in message:
+            message = re.sub(rf"(?<![^ (]){name}(=True)?(?=[.,;:)]?( |$))", _flag(name), message)
+    return message
+
+
+def _flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
 
 
 def build_parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
@@ -219,8 +234,9 @@ def _add_option(command: argparse.ArgumentParser, option: dataclasses.Field[Any]
     description = option.metadata["description"]
     if default is not None and default is not False:
         description += f" Default: {_spelt(default, metavar)}."
-    flag = f"--{option.name.replace('_', '-')}"
-    command.add_argument(flag, default=None, help=description.replace("%", "%%"), **settings)
+    command.add_argument(
+        _flag(option.name), default=None, help=description.replace("%", "%%"), **settings
+    )
 
 
 def _spelt(default: Any, metavar: str) -> str:
@@ -261,7 +277,6 @@ def _catalog_property(text: str) -> tuple[str, str]:
         # The text is not repeated, since it may be a secret.
         raise argparse.ArgumentTypeError("takes KEY=VALUE, such as uri=sqlite:///catalog.db")
     key = key.strip()
-    if key != "s3.endpoint" and _ENDPOINT_OF_OTHER_ENGINES.fullmatch(key):
-        # Like any unknown property it would be ignored, and requests would go to Amazon.
+    if misnames_endpoint(key):
         raise argparse.ArgumentTypeError(f"'{key}' is not a property (did you mean 's3.endpoint'?)")
     return key, value

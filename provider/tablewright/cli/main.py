@@ -15,7 +15,13 @@ from pathlib import Path
 from typing import Any
 
 from tablewright.cli import terminal
-from tablewright.cli.arguments import BAD_USAGE, OPTIONS_OF, given_options, parse_arguments
+from tablewright.cli.arguments import (
+    BAD_USAGE,
+    OPTIONS_OF,
+    given_options,
+    parse_arguments,
+    with_flags,
+)
 from tablewright.cli.health import show_health
 from tablewright.core.control import RunControl
 from tablewright.core.errors import InvalidArgumentError, TablewrightError
@@ -46,7 +52,7 @@ def run(argv: Sequence[str]) -> int:
     except SystemExit as stop:
         return int(stop.code or 0)
     except InvalidArgumentError as error:
-        terminal.show_error(str(error))
+        terminal.show_error(with_flags(str(error), argv[0]))
         return BAD_USAGE
     try:
         with terminal.showing_logs(logging.DEBUG if arguments.debug else logging.WARNING):
@@ -58,7 +64,7 @@ def run(argv: Sequence[str]) -> int:
     except (Exception, KeyboardInterrupt) as error:
         if arguments.debug:
             traceback.print_exc()
-        terminal.show_error(_explain(error))
+        terminal.show_error(with_flags(_explain(error), arguments.command))
         return FAILED
     return 0
 

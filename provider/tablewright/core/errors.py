@@ -81,6 +81,10 @@ def naming_table(table: str) -> Iterator[None]:
         raise
 
 
+def only_for_iceberg(option: str) -> InvalidArgumentError:
+    return InvalidArgumentError(f"{option} is for Iceberg tables, and this is a Delta table.")
+
+
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A suggestion to append to a message, or nothing if no known word is close."""
     by_lower_case = {name.lower(): name for name in known}

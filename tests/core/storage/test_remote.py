@@ -183,3 +183,11 @@ def test_local_work_imports_no_cloud_sdk(shop):
     loaded = set(run.stdout.split())
     assert "tablewright.core.storage.files" in loaded
     assert not loaded & {"adlfs", "aiohttp", "azure", "botocore", "gcsfs", "google.auth", "s3fs"}
+
+
+def test_another_engines_name_for_the_endpoint_is_warned_of(caplog, monkeypatch):
+    monkeypatch.setenv("AWS_ENDPOINT_URL", "http://127.0.0.1:9")
+
+    s3.connect("bucket", {"endpoint_url": "http://127.0.0.1:9", "s3.anonymous": "true"})
+
+    assert "'endpoint_url' is ignored (did you mean 's3.endpoint'?)" in caplog.text

@@ -6,7 +6,7 @@ import json
 import os
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -32,18 +32,26 @@ class LocalAirflow:
         self._run("dags", "test", dag_id, "--conf", json.dumps(params))
 
     def _run(self, *words: str) -> None:
+        with self._start(words) as process:
+            try:
+                process.wait()
+            finally:
+                process.kill()
+        if process.returncode:
+            raise TablewrightError(f"'airflow {' '.join(words[:2])}' failed; see {self.log}.")
+
+    def _start(self, words: Sequence[str], *, detached: bool = False) -> subprocess.Popen[bytes]:
         self.home.mkdir(exist_ok=True)
         with self.log.open("ab") as log:
-            finished = subprocess.run(
+            return subprocess.Popen(
                 [sys.executable, "-m", "airflow", *words],
                 cwd=self.home,
                 env=self._environment(),
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=subprocess.STDOUT,
+                start_new_session=detached,
             )
-        if finished.returncode:
-            raise TablewrightError(f"'airflow {' '.join(words[:2])}' failed; see {self.log}.")
 
     def _environment(self) -> dict[str, str]:
         # An inherited setting could point `db migrate` at the user's real Airflow database.

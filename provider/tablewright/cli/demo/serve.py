@@ -64,12 +64,12 @@ class ServedAirflow(LocalAirflow):
         services: list[Service] = []
         try:
             with terminal.showing_step("Start Airflow"):
-                services.append(self._start(_SERVICES[0]))
+                services.append(self._start(_SERVICES[0], detached=True))
                 # A task fails if the scheduler starts it before the API server answers.
                 while not self._answers():
                     self.check(services)
                     time.sleep(0.2)
-                services.extend(self._start(words) for words in _SERVICES[1:])
+                services.extend(self._start(words, detached=True) for words in _SERVICES[1:])
             yield services
         finally:
             signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -85,18 +85,6 @@ class ServedAirflow(LocalAirflow):
             return httpx.get(f"{self.url}/execution/health", trust_env=False).is_success
         except httpx.TransportError:
             return False
-
-    def _start(self, words: Sequence[str]) -> Service:
-        with self.log.open("ab") as log:
-            return subprocess.Popen(
-                [sys.executable, "-m", "airflow", *words],
-                cwd=self.home,
-                env=self._environment(),
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=subprocess.STDOUT,
-                start_new_session=True,
-            )
 
     @property
     def _passwords(self) -> Path:

@@ -17,7 +17,7 @@ from tablewright.core.delta.recent_commits import in_commit_timestamp
 from tablewright.core.delta.replay import live_files
 from tablewright.core.delta.snapshot import Snapshot
 from tablewright.core.delta.table import DeltaTable
-from tablewright.core.errors import InvalidArgumentError
+from tablewright.core.errors import only_for_iceberg
 from tablewright.core.predicates.model import Comparison, Predicate
 from tablewright.core.predicates.parse import parse_where
 from tablewright.core.predicates.ranges import ValueRange, might_match, range_might_match
@@ -68,7 +68,7 @@ def has_partition(table: DeltaTable, where: str, branch: str | None) -> bool:
 
 def _refuse(branch: str | None) -> None:
     if branch is not None:
-        raise InvalidArgumentError("branch is for Iceberg tables, and this is a Delta table.")
+        raise only_for_iceberg("branch")
 
 
 def _is_in(snapshot: Snapshot, add: AddFile, predicate: Predicate) -> bool:

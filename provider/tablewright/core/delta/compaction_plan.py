@@ -18,7 +18,12 @@ from tablewright.core.delta.partitions import partition_value
 from tablewright.core.delta.replay import counted_adds
 from tablewright.core.delta.snapshot import Snapshot
 from tablewright.core.delta.table import DeltaTable
-from tablewright.core.errors import CommitConflictError, CorruptTableError, InvalidArgumentError
+from tablewright.core.errors import (
+    CommitConflictError,
+    CorruptTableError,
+    InvalidArgumentError,
+    only_for_iceberg,
+)
 from tablewright.core.options.base import table_property
 from tablewright.core.options.compact import ICEBERG_ONLY, CompactOptions
 from tablewright.core.predicates.model import Comparison, Predicate
@@ -74,7 +79,7 @@ def plan_compaction(
 ) -> CompactionPlan:
     for name in ICEBERG_ONLY:
         if getattr(options, name) is not getattr(CompactOptions, name):
-            raise InvalidArgumentError(f"{name} is for Iceberg tables, and this is a Delta table.")
+            raise only_for_iceberg(name)
     return table.read(lambda snapshot: _plan(table, snapshot, options, control))
 
 

@@ -13,7 +13,7 @@ from tablewright.core.delta.schema import schema_string
 from tablewright.core.delta.schema_change import NO_DEFAULTS, change_schema
 from tablewright.core.delta.snapshot import Snapshot
 from tablewright.core.delta.table import DeltaTable
-from tablewright.core.errors import CommitConflictError, InvalidArgumentError
+from tablewright.core.errors import CommitConflictError, InvalidArgumentError, only_for_iceberg
 from tablewright.core.results.migrate import MigrateResult
 from tablewright.core.schema.changes import UpdateColumnDefault
 from tablewright.core.schema.diff import properties_diff, schema_diff
@@ -48,7 +48,7 @@ def migrate_schema(
 def _refuse_iceberg_only(migration: Migration) -> None:
     for name in ("sort_order", "format_version"):
         if getattr(migration, name) is not None:
-            raise InvalidArgumentError(f"{name} is for Iceberg tables, and this is a Delta table.")
+            raise only_for_iceberg(name)
     for change in migration.changes:
         if isinstance(change, UpdateColumnDefault):
             raise InvalidArgumentError(f"Cannot set the default of '{change.name}': {NO_DEFAULTS}.")

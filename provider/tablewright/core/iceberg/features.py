@@ -19,12 +19,16 @@ from tablewright.core.schema.types import (
 from tablewright.core.storage.locations import has_scheme, join, split_location
 
 
+def encryption_refusal() -> UnsupportedFeatureError:
+    return UnsupportedFeatureError("The table uses encryption, which is not supported.")
+
+
 def check_readable(metadata: TableMetadata) -> None:
     """Before reading manifests."""
     if "encryption.key-id" in metadata.properties or any(
         snapshot.key_id for snapshot in metadata.snapshots.values()
     ):
-        raise UnsupportedFeatureError("The table uses encryption, which is not supported.")
+        raise encryption_refusal()
 
 
 def check_writable(metadata: TableMetadata, *, beside_delta_log: bool) -> None:

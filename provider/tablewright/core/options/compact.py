@@ -74,7 +74,9 @@ class CompactOptions(Options):
         False, parse_flag, "Commit groups as they finish, so that a failure keeps earlier work."
     )
     partial_progress_max_commits: int = option(
-        10, parse_positive_count, "The most commits that partial_progress makes."
+        10,
+        parse_positive_count,
+        "The most commits that partial_progress makes. Each conflict retry adds one.",
     )
     conflict_retries: int = option(
         2,

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import difflib
 import json
-import re
 from collections.abc import Collection, Iterator, Mapping
 
 from tablewright.core.schema.names import column_name
 from tablewright.core.schema.types import Field, FieldPath, Schema, Type, children, is_nested
-
-_SECRET = re.compile(r"secret|password|token|credential|[._-]key$", re.IGNORECASE)
+from tablewright.core.storage.redaction import is_secret_name
 
 
 def schema_diff(before: Schema, after: Schema) -> list[str]:
@@ -30,7 +28,7 @@ def properties_diff(
         values = [each[key] for each in (before, after) if key in each]
         if before.get(key) != after.get(key):
             sign = "-" if key not in after else "+" if key not in before else "~"
-            is_shown = sign != "-" and key not in brief and not _SECRET.search(key)
+            is_shown = sign != "-" and key not in brief and not is_secret_name(key)
             lines.append(
                 f"{sign} property {key}" + (f": {' -> '.join(values)}" if is_shown else "")
             )

@@ -38,8 +38,12 @@ def refuse_credentials_in(location: str) -> None:
         )
 
 
+def is_secret_name(name: str) -> bool:
+    return bool(_SECRET_NAME.search(name.lower())) and not _NOT_SECRET_NAME.search(name.lower())
+
+
 def _secrets(name: str, value: str) -> Iterator[str]:
-    if _SECRET_NAME.search(name) and not _NOT_SECRET_NAME.search(name):
+    if is_secret_name(name):
         yield value
     for part in _SECRET_INSIDE.findall(value):
         yield from (part, unquote(part))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
@@ -28,8 +29,10 @@ from tablewright.core.storage.bucket import (
     byte_range,
     described,
 )
-from tablewright.core.storage.settings import is_set
+from tablewright.core.storage.settings import is_set, misnames_endpoint
 from tablewright.core.storage.store import StoredFile
+
+log = logging.getLogger(__name__)
 
 _CONNECTIONS = 64
 # Parsing them again would take most of the time that a new client needs.
@@ -73,6 +76,8 @@ def connect(name: str, properties: Mapping[str, str]) -> S3Bucket:
         raise InvalidArgumentError("S3 needs both s3.access-key-id and s3.secret-access-key.")
     if (endpoint := properties.get("s3.endpoint")) and "://" not in endpoint:
         raise InvalidArgumentError("s3.endpoint must start with https:// or http://.")
+    for key in filter(misnames_endpoint, () if endpoint else properties):
+        log.warning("The property '%s' is ignored (did you mean 's3.endpoint'?).", key)
     signs_remotely = "s3.signer" in properties or is_set(properties, "s3.remote-signing-enabled")
     if signs_remotely and not any(keys):
         raise UnsupportedFeatureError(

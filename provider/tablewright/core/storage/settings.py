@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 PropertySource = Callable[[str], Mapping[str, str]]
 """The properties that are valid now for a location. It is asked before every request."""
 
+_ENDPOINT_OF_OTHER_ENGINES = re.compile(r"(aws_|s3\.|fs\.s3a\.)?endpoint([-_]url)?", re.IGNORECASE)
 _AWS_IDENTITY = (
     "access-key-id",
     "secret-access-key",
@@ -68,6 +70,11 @@ def overlay(lower: Mapping[str, str], upper: Mapping[str, str]) -> dict[str, str
         for prefix in identity
     )
     return {**{k: v for k, v in lower.items() if not k.startswith(replaced)}, **upper}
+
+
+def misnames_endpoint(key: str) -> bool:
+    """Like any unknown property it is ignored, and requests then go to Amazon."""
+    return key != "s3.endpoint" and bool(_ENDPOINT_OF_OTHER_ENGINES.fullmatch(key))
 
 
 def is_set(properties: Mapping[str, str], flag: str) -> bool:

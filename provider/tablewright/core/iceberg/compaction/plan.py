@@ -241,7 +241,7 @@ def _group_of(
 ) -> FileGroup:
     positional = map(deletes.positional, files) if deletes.files else ()
     if any(file.key_metadata for file in itertools.chain(files, *positional)):
-        raise UnsupportedFeatureError("The table uses encryption, which is not supported.")
+        raise features.encryption_refusal()
     changes_spec = files[0].spec_id != output_spec.spec_id
     if changes_spec:
         first_seen: dict[object, int] = {}

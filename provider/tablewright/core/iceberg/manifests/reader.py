@@ -9,13 +9,14 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import Any
 
 from tablewright.core import avro
-from tablewright.core.errors import CorruptTableError, UnsupportedFeatureError
+from tablewright.core.errors import CorruptTableError
 from tablewright.core.iceberg.content_files import (
     NO_METRICS,
     Content,
     ContentFile,
     comparable_partition,
 )
+from tablewright.core.iceberg.features import encryption_refusal
 from tablewright.core.iceberg.manifests.entries import ManifestEntry, Status
 from tablewright.core.iceberg.manifests.manifest_list import ManifestFile
 from tablewright.core.iceberg.manifests.records import EncodedDataFile, RecordLayout, layout_of
@@ -47,7 +48,7 @@ def read_manifests(
 
     def fetch(manifest: ManifestFile) -> tuple[ManifestFile, bytes]:
         if manifest.key_metadata:
-            raise UnsupportedFeatureError("The table uses encryption, which is not supported.")
+            raise encryption_refusal()
         return manifest, storage.read(manifest.manifest_path)
 
     shared: dict[Hashable, Any] = {}
