@@ -1,6 +1,5 @@
 """Iceberg tables. Each builder returns the digest of what the table holds."""
 
-import dataclasses
 import json
 import uuid
 from collections import Counter
@@ -8,6 +7,7 @@ from collections import Counter
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from msgspec.structs import replace
 from pyiceberg.io.pyarrow import (
     compute_statistics_plan,
     data_file_statistics_from_parquet_metadata,
@@ -137,7 +137,7 @@ def manifests(place, scale, entries=1000):
         """Encoding every entry anew would take longer than the benchmark."""
         path = f"{place.location}/data/{uuid.uuid4()}.parquet"
         stored = EncodedDataFile(layout, encoded.replace(file.path.encode(), path.encode()), None)
-        return dataclasses.replace(file, path=path, stored_metrics=stored)
+        return replace(file, path=path, stored_metrics=stored)
 
     for _ in range(200):
         builder.commit(*([renamed(*sample) for sample in samples] for _ in range(scale)))

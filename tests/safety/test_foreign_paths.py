@@ -1,11 +1,11 @@
 """No path in a table's metadata makes any operation delete outside the table."""
 
-import dataclasses
 import gzip
 import json
 import shutil
 
 import pytest
+from msgspec.structs import replace
 
 from tablewright import open_table
 from tests.support import delta
@@ -69,7 +69,7 @@ def lake(tmp_path, monkeypatch):
 def test_expiry_leaves_foreign_data_and_statistics(lake):
     own = lake.describe(plant(lake.folder / "db/t/data/own.parquet"), 1)
     foreign = lake.neighbours.locations(".parquet")
-    files = [own, *(dataclasses.replace(own, path=path) for path in foreign)]
+    files = [own, *(replace(own, path=path) for path in foreign)]
     lake.commit(*files)
     described = {
         "snapshot-id": lake.theirs.current_snapshot().snapshot_id,

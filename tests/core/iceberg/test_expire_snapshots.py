@@ -1,7 +1,7 @@
-import dataclasses
 import shutil
 
 import pytest
+from msgspec.structs import replace
 
 from tablewright.core.cleanup.sweep import IncompleteDeletionError
 from tablewright.core.control import RunControl
@@ -133,7 +133,7 @@ def test_a_rollback_keeps_what_the_abandoned_snapshots_dropped(lake):
 
 def test_a_path_that_was_dropped_and_added_again_under_another_spelling_stays(lake):
     dropped = with_a_dropped_file(lake)
-    lake.commit(dataclasses.replace(dropped, path=dropped.path.replace("file://", "file:")))
+    lake.commit(replace(dropped, path=dropped.path.replace("file://", "file:")))
 
     assert "data" not in expire(lake.ours, older_than="0s").files_by_kind
     assert lake.rows() == [(0, "eu", ""), (1, "eu", "")]

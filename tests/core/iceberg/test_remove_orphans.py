@@ -1,8 +1,8 @@
-import dataclasses
 import shutil
 
 import fastavro
 import pytest
+from msgspec.structs import replace
 from pyiceberg.catalog.sql import SqlCatalog as TheirCatalog
 
 from tablewright.core.cleanup.sweep import IncompleteDeletionError
@@ -36,7 +36,7 @@ def root(tmp_path):
 def import_copy(lake, path, spelling="file://{}"):
     path.parent.mkdir(parents=True, exist_ok=True)
     shutil.copy(local_path(lake.files()[0].path), path)
-    return dataclasses.replace(lake.describe(path, 1), path=spelling.format(path))
+    return replace(lake.describe(path, 1), path=spelling.format(path))
 
 
 def test_nothing_goes_from_a_healthy_table_however_old(lake, root):
@@ -94,7 +94,7 @@ def test_what_a_live_file_reaches_through_links_stays(lake, root, tmp_path):
     target = import_copy(lake, root / "data/target")
     (root / "data/link").symlink_to("target")
     through_folder = import_copy(lake, tmp_path / "mount/data/mounted")
-    lake.commit(dataclasses.replace(target, path=f"{root}/data/link"), through_folder)
+    lake.commit(replace(target, path=f"{root}/data/link"), through_folder)
     outside = plant(tmp_path / "outside/file")
     (root / "data/out").symlink_to(outside.parent)
     backdate(root)

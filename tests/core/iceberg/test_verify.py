@@ -1,8 +1,8 @@
-import dataclasses
 import json
 
 import pyarrow as pa
 import pytest
+from msgspec.structs import replace
 
 from tablewright.core.control import RunControl
 from tablewright.core.iceberg.content_files import Content, Metrics
@@ -32,7 +32,7 @@ def kinds(result):
 
 def add_file(lake, **described):
     rows = pa.Table.from_pylist([{"id": 7, "region": "eu"}], lake.theirs.schema().as_arrow())
-    lake.commit(dataclasses.replace(lake.write_file(rows, partition=("eu",)), **described))
+    lake.commit(replace(lake.write_file(rows, partition=("eu",)), **described))
 
 
 def edit_metadata(lake, change):

@@ -63,6 +63,7 @@ REMOVE = pa.struct(
         "defaultRowCommitVersion": _LONG,
     }
 )
+_REPEATED_IN_REMOVAL = frozenset((*REMOVE.names, "tags"))
 FILE_ACTIONS = pa.schema({"add": ADD, "remove": REMOVE})
 TABLE_ACTIONS = pa.schema(
     {
@@ -136,7 +137,7 @@ class AddFile(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True, k
         repeated = {
             key: value
             for key, value in msgspec.to_builtins(self).items()
-            if key in REMOVE.names or key == "tags"
+            if key in _REPEATED_IN_REMOVAL
         }
         removal = {"deletionTimestamp": timestamp_ms, "extendedFileMetadata": True}
         return {"remove": {**repeated, **removal, "dataChange": data_change}}

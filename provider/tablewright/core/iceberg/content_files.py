@@ -11,6 +11,9 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, Protocol, TypeAlias
 
+from msgspec import Struct
+from msgspec.structs import replace
+
 from tablewright.core.iceberg.specs import Partition
 
 FileIdentity: TypeAlias = tuple[str, int | None]
@@ -52,8 +55,8 @@ class StoredMetrics(Protocol):
     def decoded(self) -> Metrics: ...
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class ContentFile:
+# A plan makes millions, and a frozen dataclass takes ten times as long for each.
+class ContentFile(Struct, frozen=True, kw_only=True, gc=False):
     """The `manifest`, the `position` in it and the sequence numbers are set by reading.
 
     Writing ignores them for a new file: the snapshot gives the data sequence number, and the file
@@ -103,13 +106,13 @@ class ContentFile:
         return self.spec_id, comparable_partition(self.partition)
 
     def with_stats(self, field_ids: Collection[int]) -> ContentFile:
-        return dataclasses.replace(self, stored_metrics=self.metrics.of_columns(field_ids))
+        return replace(self, stored_metrics=self.metrics.of_columns(field_ids))
 
     def without_stats(self) -> ContentFile:
-        return dataclasses.replace(self, stored_metrics=NO_METRICS)
+        return replace(self, stored_metrics=NO_METRICS)
 
     def copy(self, *, with_stats: bool = True) -> ContentFile:
-        return dataclasses.replace(self) if with_stats else self.without_stats()
+        return replace(self) if with_stats else self.without_stats()
 
 
 def comparable_partition(partition: Partition) -> Hashable:

@@ -11,7 +11,8 @@ import pyarrow as pa
 from tablewright.core.errors import InvalidArgumentError, UnsupportedFeatureError
 from tablewright.core.rewrite import zorder
 from tablewright.core.rewrite.keys import Clustering, Key, comparable, run_edges
-from tablewright.core.rewrite.sorting import SortKey, Workspace, sorted_batches
+from tablewright.core.rewrite.ordering import SortKey
+from tablewright.core.rewrite.sorting import Workspace, sorted_batches
 from tablewright.core.schema.arrow import arrow_schema, values_of
 from tablewright.core.schema.types import FLOATING, Field
 from tablewright.core.schema.values import Value
@@ -34,7 +35,7 @@ class Arrangement:
         self._computed: list[Key] = []
         self._partition_keys = [self._sort_key(key) for key in partition_by]
         self._order_keys = [self._sort_key(key) for key in clustering.keys]
-        self._sorts = bool(self._partition_keys or self._order_keys)
+        self.sorts = bool(self._partition_keys or self._order_keys)
 
     def _sort_key(self, key: Key) -> SortKey:
         """Columns are named by position here, since Arrow reads a dot in a name as nesting."""
@@ -50,7 +51,7 @@ class Arrangement:
         """The output columns, which come first in `batch`, and the keys that sorting needs."""
         if batch.num_columns > len(self._fields):
             batch = batch.select(range(len(self._fields)))
-        if not self._sorts:
+        if not self.sorts:
             return batch
         keys = [comparable(key.values(batch, self._fields)) for key in self._computed]
         columns = [*batch.columns, *keys]
@@ -60,7 +61,7 @@ class Arrangement:
         self, batches: Iterable[pa.RecordBatch], workspace: Workspace
     ) -> Iterator[tuple[PartitionValues | None, pa.RecordBatch]]:
         """Batches of output columns. The first of each partition comes with its values."""
-        if not self._sorts:
+        if not self.sorts:
             for index, batch in enumerate(batches):
                 yield None if index else (), batch
             return

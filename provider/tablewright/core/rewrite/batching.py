@@ -7,6 +7,7 @@ from typing import TypeVar
 
 import pyarrow as pa
 
+from tablewright.core.rewrite.dictionaries import alike
 from tablewright.core.rewrite.reading import InputFile
 
 Owner = TypeVar("Owner")
@@ -53,6 +54,6 @@ def joined(batches: Iterable[pa.RecordBatch], size: int) -> Iterator[pa.RecordBa
 
 
 def _emptied(batches: list[pa.RecordBatch]) -> pa.RecordBatch:
-    batch = batches[0] if len(batches) == 1 else pa.concat_batches(batches)
+    batch = batches[0] if len(batches) == 1 else pa.concat_batches(alike(batches))
     batches.clear()
     return batch

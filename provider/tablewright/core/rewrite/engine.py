@@ -20,6 +20,7 @@ from tablewright.core.quantities import KIB, MIB
 from tablewright.core.rewrite.arranging import Arrangement, PartitionValues
 from tablewright.core.rewrite.batching import bundled, joined
 from tablewright.core.rewrite.checks import ContentCheck, check_row_count
+from tablewright.core.rewrite.dictionaries import RepeatingText, alike
 from tablewright.core.rewrite.digest import Digest
 from tablewright.core.rewrite.keys import Clustering, Key
 from tablewright.core.rewrite.output_files import OutputFile, RollingWriter
@@ -151,6 +152,7 @@ class _Pipeline:
         self._copier = RowGroupCopier(storage, parquet, largest_copy)
         self._copies_row_groups = options.copy_row_groups
         self._checks_content = options.check_content
+        self._repeating = RepeatingText(parquet.fields)
         self._time_up: TimeUpError | None = None
 
     def run(self, jobs: Iterable[Job]) -> Generator[JobOutput, None, None]:
@@ -223,18 +225,23 @@ class _Pipeline:
     def _read(
         self, job: _Running, files: list[InputFile]
     ) -> Iterator[tuple[_Running, pa.RecordBatch]]:
+        only_encodes = not (job.arrangement.sorts or self._checks_content)
+
         def live_rows() -> Iterator[pa.RecordBatch]:
             for file in files:
                 # Finished groups may be waiting for this thread to encode them.
                 self._check()
                 job.counts.append(counts := RowCounts())
-                yield from job.reader.live_rows(file, self._batch_bytes, counts)
+                encoded = self._repeating.names if only_encodes else ()
+                yield from job.reader.live_rows(file, self._batch_bytes, counts, encoded)
 
         job.digests.append(digest := Digest())
         for batch in joined(live_rows(), self._batch_bytes):
             if self._checks_content:
                 digest.add(batch.columns[: len(self._parquet.fields)])
-            yield job, job.arrangement.with_keys(batch)
+            batch = job.arrangement.with_keys(batch)
+            parts = self._repeating.reviewed(batch, self._batch_bytes) if only_encodes else [batch]
+            yield from ((job, part) for part in parts)
 
     def _chunks(
         self, batches: Iterable[tuple[_Running, pa.RecordBatch | None]]
@@ -277,7 +284,9 @@ class _Pipeline:
         held_bytes = 0
 
         def chunk(*, ends_partition: bool) -> _Chunk:
-            return _Chunk(job, partition, pa.Table.from_batches(held), ends_partition, held_bytes)
+            return _Chunk(
+                job, partition, pa.Table.from_batches(alike(held)), ends_partition, held_bytes
+            )
 
         for new_partition, batch in parts:
             if new_partition is not None:

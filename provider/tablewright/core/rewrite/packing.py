@@ -7,6 +7,8 @@ from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
+from msgspec import Struct
+
 from tablewright.core.errors import InvalidArgumentError
 from tablewright.core.options.compact import CompactOptions
 from tablewright.core.quantities import MIB, format_size
@@ -38,8 +40,7 @@ class FileSizes:
         return self.minimum <= size <= self.maximum
 
 
-@dataclass(frozen=True, slots=True)
-class Candidate(Generic[File]):
+class Candidate(Struct, Generic[File], frozen=True, gc=False):
     """Only files with an equal `partition` are packed together.
 
     One that is `due` is worth rewriting even alone and at the right size, as when many of its

@@ -17,9 +17,10 @@ from pyarrow import types
 
 from tablewright.core.errors import UnsupportedFeatureError
 from tablewright.core.rewrite.conversion import default_value, leaf_converter
+from tablewright.core.rewrite.dictionaries import ENCODED_TEXT
 from tablewright.core.rewrite.mapped_fields import MappedField
 from tablewright.core.schema.arrow import FIELD_ID_KEY, array_of, arrow_schema, arrow_type
-from tablewright.core.schema.types import Field, ListType, MapType, StructType
+from tablewright.core.schema.types import Field, ListType, MapType, Primitive, StructType
 from tablewright.core.schema.values import Value
 
 Constants: TypeAlias = Mapping[int, Value | None]
@@ -43,22 +44,47 @@ class ColumnMatching:
 
 
 class Projection:
-    """Raises `ValueError` if the file's columns cannot be what the table says they are."""
+    """Raises `ValueError` if the file's columns cannot be what the table says they are.
+
+    With `keeps_encoded`, top-level text that comes as a dictionary stays one.
+    """
 
     def __init__(
-        self, stored: pa.Schema, fields: Sequence[Field], matching: ColumnMatching
+        self,
+        stored: pa.Schema,
+        fields: Sequence[Field],
+        matching: ColumnMatching,
+        keeps_encoded: bool = False,
     ) -> None:
         self._matching = matching
-        self._schema = arrow_schema(fields)
         wanted_ids = {field.id for field in fields}
         found = self._identify(list(stored), matching.names)
         self.stored_columns = sorted(at for id_, (at, _) in found.items() if id_ in wanted_ids)
+        self._encoded = {
+            field.id
+            for field in fields
+            if keeps_encoded
+            and field.type is Primitive.STRING
+            and field.id in found
+            and types.is_dictionary(stored.field(found[field.id][0]).type)
+        }
+        self._schema = pa.schema(
+            column.with_type(ENCODED_TEXT) if field.id in self._encoded else column
+            for field, column in zip(fields, arrow_schema(fields), strict=True)
+        )
         self._members = self._plan_members(
             [stored.field(at) for at in self.stored_columns], fields, matching.names
+        )
+        self._changes_nothing = (
+            not any(types.is_nested(column.type) for column in self._schema)
+            and stored.equals(self._schema)
+            and [found.get(field.id, (-1,))[0] for field in fields] == [*range(len(fields))]
         )
 
     def apply(self, batch: pa.RecordBatch, constants: Constants) -> pa.RecordBatch:
         """`batch` has the `stored_columns`. `constants` fill those that the file lacks."""
+        if self._changes_nothing:
+            return batch
         columns = self._members(batch.columns, batch.num_rows, constants)
         return pa.RecordBatch.from_arrays(columns, schema=self._schema)
 
@@ -145,6 +171,8 @@ class Projection:
                 )
         if types.is_nested(wanted) or not (convert := leaf_converter(stored, wanted)):
             raise ValueError(f"it stores '{field.name}' as {stored}, which is no {field.type}")
+        if field.id in self._encoded:
+            return lambda array, _: array.cast(ENCODED_TEXT)
         return lambda array, _: convert(array)
 
     def _plan_child(

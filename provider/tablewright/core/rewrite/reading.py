@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import BinaryIO, TypeAlias
@@ -87,7 +87,7 @@ class FileReader:
         self.fields = tuple(fields)
         self.matching = matching
         self._refuse_legacy_calendar = refuse_legacy_calendar
-        self._projections: dict[bytes, Projection] = {}
+        self._projections: dict[tuple[bytes, bool], Projection] = {}
         self._has_nanoseconds = any(
             path[-1].type in _NANOSECOND_TYPES for path in walk(StructType(self.fields))
         )
@@ -97,11 +97,18 @@ class FileReader:
         file: InputFile,
         batch_bytes: int = DEFAULT_BATCH_BYTES,
         counts: RowCounts | None = None,
+        encoded: Collection[str] = (),
     ) -> Iterator[pa.RecordBatch]:
-        """`counts` starts at zero, and is complete when the batches end."""
+        """`counts` starts at zero, and is complete when the batches end.
+
+        If columns are named in `encoded`, any top-level text may come as `ENCODED_TEXT`.
+        """
         counts = counts or RowCounts()
         positions = file.deleted_positions() if file.deleted_positions else None
-        for batch in self._all_rows(file, batch_bytes):
+        # A deleted value must not live on in a dictionary, and a large file's may grow and grow.
+        if file.deleted_positions or file.deleted_rows or file.size > WHOLE_FILE_SIZE:
+            encoded = ()
+        for batch in self._all_rows(file, batch_bytes, encoded):
             start = counts.read
             counts.read += batch.num_rows
             batch = self._with_lineage(batch, file.inherited, start)
@@ -126,10 +133,12 @@ class FileReader:
             batches = stored.batches(columns, DEFAULT_BATCH_BYTES)
             return any(map(calendars.holds_early_dates, batches))
 
-    def _all_rows(self, file: InputFile, batch_bytes: int) -> Iterator[pa.RecordBatch]:
+    def _all_rows(
+        self, file: InputFile, batch_bytes: int, encoded: Collection[str]
+    ) -> Iterator[pa.RecordBatch]:
         constant_width = sum(len(v) for v in file.constants.values() if isinstance(v, str | bytes))
         most_rows = max(1, batch_bytes // max(constant_width, 1))
-        with naming_file(file.location), self._open(file) as stored:
+        with naming_file(file.location), self._open(file, encoded) as stored:
             check_dates = False
             if isinstance(stored, ParquetRows):
                 check_dates = self._refuse_legacy_calendar and calendars.uses_legacy_calendar(
@@ -137,7 +146,7 @@ class FileReader:
                 )
                 if self._has_nanoseconds and stored.has_int96:
                     raise UnsupportedFeatureError("its INT96 timestamps would lose nanoseconds")
-            projection = self._projection(stored.schema)
+            projection = self._projection(stored.schema, keeps_encoded=bool(encoded))
             for batch in stored.batches(projection.stored_columns, batch_bytes):
                 if check_dates and calendars.holds_early_dates(batch):
                     raise calendars.LegacyCalendarError("it has dates in Spark's legacy calendar")
@@ -146,7 +155,7 @@ class FileReader:
                     yield projection.apply(part, file.constants)
 
     @contextmanager
-    def _open(self, file: InputFile) -> Iterator[StoredRows]:
+    def _open(self, file: InputFile, encoded: Collection[str] = ()) -> Iterator[StoredRows]:
         file_format = file.file_format.lower()
         if file_format not in ("parquet", "avro", "orc"):
             raise UnsupportedFeatureError(f"its format, {file.file_format}, is unknown")
@@ -155,7 +164,7 @@ class FileReader:
                 with decoding(file.location):
                     yield AvroRows(source)
             else:
-                yield ParquetRows(source) if file_format == "parquet" else OrcRows(source)
+                yield ParquetRows(source, encoded) if file_format == "parquet" else OrcRows(source)
 
     @contextmanager
     def _source(self, file: InputFile, *, for_arrow: bool) -> Iterator[BinaryIO]:
@@ -166,10 +175,10 @@ class FileReader:
             with self.storage.open_input(file.location) as stream:
                 yield stream
 
-    def _projection(self, stored: pa.Schema) -> Projection:
-        key = stored.remove_metadata().serialize().to_pybytes()
+    def _projection(self, stored: pa.Schema, *, keeps_encoded: bool = False) -> Projection:
+        key = stored.remove_metadata().serialize().to_pybytes(), keeps_encoded
         if key not in self._projections:
-            self._projections[key] = Projection(stored, self.fields, self.matching)
+            self._projections[key] = Projection(stored, self.fields, self.matching, keeps_encoded)
         return self._projections[key]
 
     def _with_lineage(

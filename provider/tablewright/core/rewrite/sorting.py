@@ -6,24 +6,20 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
-from typing import TypeAlias, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from tablewright.core.control import RunControl
 from tablewright.core.rewrite.buffers import contiguous
+from tablewright.core.rewrite.ordering import WORKING_BYTES_PER_ROW, SortKey, stable_order
 from tablewright.core.rewrite.spill import SpillFile, packed
 from tablewright.core.rewrite.stopping import check_time
-from tablewright.core.rewrite.stored_rows import rows_in
 from tablewright.core.threads import map_ahead, result_unless_stopped, thread_pool
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-
-# A column's name, its direction and where its nulls go, in Arrow's words.
-SortKey: TypeAlias = tuple[str, str, str]
 
 # A merge carries up to a block of each run, so these two keep that at a quarter of the budget.
 _MERGE_WIDTH = 32
@@ -69,7 +65,7 @@ def sorted_batches(
     with ExitStack() as files:
         for batch in batches:
             held.append(batch)
-            held_bytes += batch.nbytes
+            held_bytes += _weight(batch)
             if held_bytes >= workspace.budget:
                 runs.append(_spill([_sort(held, keys, workspace)], 0, keys, workspace, files))
                 held_bytes = 0
@@ -92,18 +88,10 @@ def _sort(
     """Empties `batches`."""
     rows = pa.Table.from_batches(batches)
     batches.clear()
-    order = workspace.run(_order, rows.select(_names(keys)), keys)
+    order = pa.array(workspace.run(stable_order, rows, keys))
     columns, schema = rows.columns, rows.schema
     del rows
     return _reordered(columns, schema, order, workspace)
-
-
-def _order(rows: pa.Table, keys: Sequence[SortKey]) -> pa.Array:
-    rows = rows.combine_chunks()
-    # Only z-values are unsigned. They have no nulls, and ties need not keep their order.
-    if rows.schema.types == [pa.uint64()]:
-        return pa.array(np.argsort(rows.column(0).to_numpy()))
-    return pc.sort_indices(rows, sort_keys=keys)
 
 
 def _reordered(
@@ -128,7 +116,8 @@ def _spill(
     files.enter_context(closing(run.blocks))
     key_names = _names(keys)
     for batch in itertools.chain([first], batches):
-        block_rows = rows_in(workspace.budget // _BLOCKS_PER_BUDGET, batch)
+        block_bytes = workspace.budget // _BLOCKS_PER_BUDGET
+        block_rows = max(1, block_bytes * batch.num_rows // _weight(batch))
         starts = range(0, batch.num_rows, block_rows)
         for block in workspace.map(packed, (batch.slice(at, block_rows) for at in starts)):
             workspace.check()
@@ -144,7 +133,7 @@ def _merge(
     """Read blocks in the order of their first keys. Rows up to the next first key are final."""
     blocks = [(run.blocks, index) for run in runs for index in range(len(run.blocks))]
     first_keys = pa.concat_batches([key for run in runs for key in run.first_keys])
-    schedule = pc.sort_indices(first_keys, sort_keys=keys).to_pylist()
+    schedule = stable_order(first_keys, keys).tolist()
     # The allocator would keep what the sorts have freed, beside what the merge needs.
     pa.default_memory_pool().release_unused()
     step = _BLOCKS_PER_BUDGET // 4
@@ -155,7 +144,7 @@ def _merge(
         rows = pa.concat_batches([*carried, *workspace.map(lambda b: b[0].read(b[1]), due)])
         fence = [first_keys.slice(at, 1) for at in schedule[start + step : start + step + 1]]
         fenced = pa.concat_batches([rows.select(_names(keys)), *fence])
-        order = workspace.run(pc.sort_indices, fenced, keys).to_numpy()
+        order = workspace.run(stable_order, fenced, keys)
         # The sort is stable, so the fence comes after every row that equals it.
         final = int(np.argmax(order)) if fence else rows.num_rows
         carried = [rows.take(order[final + 1 :])]
@@ -165,6 +154,11 @@ def _merge(
             yield _reordered(columns, schema, pa.array(order[:final]), workspace)
     for run in runs:
         run.blocks.close()
+
+
+def _weight(batch: pa.RecordBatch) -> int:
+    """Narrow rows take more room to sort than to hold."""
+    return max(int(batch.nbytes), WORKING_BYTES_PER_ROW * int(batch.num_rows))
 
 
 def _names(keys: Sequence[SortKey]) -> list[str]:

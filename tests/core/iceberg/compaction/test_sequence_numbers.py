@@ -1,8 +1,7 @@
-import dataclasses
-
 import fastavro
 import pyarrow as pa
 import pytest
+from msgspec.structs import replace
 
 from tablewright.core.iceberg.content_files import Content
 from tests.support.evolving import migrate
@@ -87,7 +86,7 @@ def test_carried_and_deleted_entries_keep_both_numbers_and_their_snapshot(tmp_pa
 
 def test_a_file_sequence_number_on_a_new_file_is_ignored(lake):
     rows = pa.Table.from_pylist([{"id": 9}], lake.theirs.schema().as_arrow())
-    lake.commit(dataclasses.replace(lake.write_file(rows), file_sequence_number=1))
+    lake.commit(replace(lake.write_file(rows), file_sequence_number=1))
 
     assert max(entry.file_sequence_number for entry in lake.entries()) == 4
 

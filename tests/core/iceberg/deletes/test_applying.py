@@ -1,10 +1,10 @@
-import dataclasses
 import datetime as dt
 import uuid
 from decimal import Decimal
 
 import pyarrow as pa
 import pytest
+from msgspec.structs import replace
 from pyiceberg.types import StringType
 
 from tablewright import open_table
@@ -34,7 +34,7 @@ def test_a_null_key_matches_null_and_nothing_else(lake, deleted, kept):
 def test_only_the_equality_columns_are_compared(lake):
     lake.append(*ROWS, (4, None, "e"))
     keys = {"id": [1, 3, 4], "region": ["eu", "eu", None], "note": ["x", "c", "x"]}
-    lake.commit(dataclasses.replace(lake.equality_deletes(keys), equality_ids=(2, 1)))
+    lake.commit(replace(lake.equality_deletes(keys), equality_ids=(2, 1)))
 
     lake.compact(rewrite_all=True)
 
@@ -120,7 +120,7 @@ def test_a_nested_key_is_null_under_a_null_struct_and_survives_promotion(tmp_pat
 
 def test_a_delete_file_without_its_key_column_is_an_error_not_a_delete_of_nulls(lake):
     lake.append({"id": None, "note": "a"})
-    lake.commit(dataclasses.replace(lake.equality_deletes({"note": ["z"]}), equality_ids=(1,)))
+    lake.commit(replace(lake.equality_deletes({"note": ["z"]}), equality_ids=(1,)))
 
     with pytest.raises(
         CorruptTableError, match=r"parquet cannot be read: it lacks the column 'id'"

@@ -5,6 +5,7 @@ import json
 import fastavro
 import pyarrow as pa
 import pytest
+from msgspec.structs import replace
 from pyiceberg.transforms import DayTransform, IdentityTransform
 
 from tablewright.core.errors import CorruptTableError
@@ -61,12 +62,12 @@ def test_copies_have_all_some_or_no_statistics(lake):
     assert file.with_stats({1}).metrics.lower_bounds == {1: (1).to_bytes(8, "little")}
     assert file.with_stats({1}).metrics.value_counts == {1: 1}
     assert file.copy(with_stats=False) == file.without_stats()
-    assert file.without_stats() == dataclasses.replace(file, stored_metrics=NO_METRICS)
+    assert file.without_stats() == replace(file, stored_metrics=NO_METRICS)
 
 
 def test_key_metadata_and_sort_order_ids_are_written_and_read(lake):
     described = {"path": "file:///other", "key_metadata": b"\0key", "sort_order_id": 3}
-    lake.commit(dataclasses.replace(lake.files()[0].without_stats(), **described))
+    lake.commit(replace(lake.files()[0].without_stats(), **described))
 
     theirs = next(e.data_file for e in lake.entries() if e.sequence_number == 2)
     assert (theirs.key_metadata, theirs.sort_order_id) == (b"\0key", 3)

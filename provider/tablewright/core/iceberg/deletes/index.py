@@ -6,10 +6,11 @@ https://iceberg.apache.org/spec/#scan-planning
 from __future__ import annotations
 
 import bisect
-import dataclasses
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from tablewright.core.errors import CorruptTableError
 from tablewright.core.iceberg.content_files import Content, ContentFile, PartitionKey
@@ -71,7 +72,7 @@ class DeleteIndex:
             upper = (metrics.upper_bounds or {}).get(FILE_PATH_ID)
             if lower is not None and lower == upper:
                 referenced = lower.decode(errors="replace")
-        file = dataclasses.replace(file.without_stats(), referenced_data_file=referenced)
+        file = replace(file.without_stats(), referenced_data_file=referenced)
         self.files.append(file)
         if referenced is None:
             self._by_partition[file.partition_key].append(_PositionFile(file, lower, upper))

@@ -147,7 +147,7 @@ def _skippable(field: dict[str, Any]) -> str | None:
 @functools.lru_cache(maxsize=1024)
 def _pairs_pattern(value_type: str, count: int) -> re.Pattern[bytes]:
     pair = _VARINT + _VALUE_PATTERNS[value_type]
-    return re.compile(b"(?:%s){%d}\x00" % (pair, count), re.DOTALL)
+    return re.compile(b"(?:%s){%d}+\x00" % (pair, count), re.DOTALL)
 
 
 def _skip_maps(block: bytes, at: int, value_types: list[str]) -> int | None:

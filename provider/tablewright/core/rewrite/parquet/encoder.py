@@ -17,6 +17,7 @@ from tablewright.core.errors import CorruptTableError, UnsupportedFeatureError
 from tablewright.core.quantities import MIB
 from tablewright.core.rewrite.buffers import byte_matrix, with_nulls_of
 from tablewright.core.rewrite.columns import column_at
+from tablewright.core.rewrite.dictionaries import ENCODED_TEXT, with_one_dictionary
 from tablewright.core.rewrite.parquet.column_statistics import chunk_statistics, drop_bounds
 from tablewright.core.rewrite.parquet.footer import (
     FileField,
@@ -134,6 +135,8 @@ class EncodedRowGroup:
 
 
 def encode_row_group(rows: pa.Table, settings: ParquetSettings) -> EncodedRowGroup:
+    """Top-level text may be `ENCODED_TEXT`."""
+    rows = with_one_dictionary(rows)
     data = memoryview(_one_group_file(rows, settings)).cast("B")
     (metadata,) = value_of(read_footer(data), FileField.ROW_GROUPS)
     for path, chunk in zip(settings.leaves, value_of(metadata, GroupField.COLUMNS), strict=True):
@@ -169,7 +172,7 @@ def _one_group_file(rows: pa.Table | None, settings: ParquetSettings) -> pa.Buff
     # Arrow's own defaults differ from Java's, with which the tables' other files are written.
     default_level = {"zstd": 3, "gzip": 6, "brotli": 1}.get(codec)
     try:
-        stored = _with_plain_decimals(rows, settings.arrow_schema) if rows else None
+        stored = _as_stored(rows, settings.arrow_schema) if rows else None
         with pq.ParquetWriter(
             sink,
             stored.schema if stored else settings.arrow_schema,
@@ -196,14 +199,20 @@ def _one_group_file(rows: pa.Table | None, settings: ParquetSettings) -> pa.Buff
     return sink.getvalue()
 
 
-def _with_plain_decimals(rows: pa.Table, schema: pa.Schema) -> pa.Table:
+def _as_stored(rows: pa.Table, schema: pa.Schema) -> pa.Table:
     """Small decimals as the integers that Parquet stores, which Arrow encodes twice as fast.
 
     The pages are the same, and the schema in the footer comes from the settings.
     """
-    if not rows.schema.equals(schema):
+    columns = rows.columns
+    members = [
+        member.with_type(ENCODED_TEXT)
+        if (member.type, type_) == (pa.string(), ENCODED_TEXT)
+        else member
+        for member, type_ in zip(schema, rows.schema.types, strict=False)
+    ]
+    if len(columns) != len(schema) or not rows.schema.equals(pa.schema(members)):
         raise pa.ArrowInvalid(f"they have the columns {', '.join(rows.column_names)}")
-    columns, members = rows.columns, list(schema)
     for at, member in enumerate(members):
         if pa.types.is_decimal128(member.type) and member.type.precision <= 18:
             type_ = pa.int32() if member.type.precision <= 9 else pa.int64()
@@ -235,6 +244,8 @@ def _dictionary_columns(rows: pa.Table, settings: ParquetSettings) -> list[str]:
 
     def repeats(path: FieldPath) -> bool:
         values = column_at(sample, settings.fields, path)
+        if values.type == ENCODED_TEXT:
+            return bool(values.dictionary.nbytes <= settings.dictionary_size)
         return bool(pc.count_distinct(values).as_py() <= 0.75 * (len(values) - values.null_count))
 
     return [

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import BinaryIO
 
 import pyarrow as pa
@@ -22,20 +22,12 @@ _LARGE_COLUMNS = 4
 
 
 class ParquetRows:
-    def __init__(self, source: pa.NativeFile | BinaryIO) -> None:
-        in_memory = isinstance(source, pa.BufferReader)
-        # `ParquetFile` would index every column's path, which thousands of small files feel.
-        self._reader = pq.ParquetReader()
-        self._reader.open(
-            source,
-            # Nanoseconds, the default, cannot hold years before 1677 or after 2262.
-            coerce_int96_timestamp_unit="us",
-            arrow_extensions_enabled=False,
-            # Arrow would otherwise keep every row group that it has read.
-            pre_buffer=False,
-            buffer_size=0 if in_memory else MIB // 4,
-            page_checksum_verification=True,
-        )
+    def __init__(self, source: pa.NativeFile | BinaryIO, encoded: Collection[str] = ()) -> None:
+        """The columns named in `encoded` come as dictionaries, if the file has them all."""
+        try:
+            self._reader = _opened(source, encoded)
+        except KeyError:
+            self._reader = _opened(source, ())
         self.metadata = self._reader.metadata
         self.schema = self._reader.schema_arrow
 
@@ -66,3 +58,20 @@ class ParquetRows:
             if group.num_rows * widest <= _WORST_CASE_ALLOWANCE * batch_bytes:
                 return MAX_BATCH_ROWS
         return _PROBE_ROWS
+
+
+def _opened(source: pa.NativeFile | BinaryIO, encoded: Collection[str]) -> pq.ParquetReader:
+    # `ParquetFile` would index every column's path, which thousands of small files feel.
+    reader = pq.ParquetReader()
+    reader.open(
+        source,
+        read_dictionary=encoded or None,
+        # Nanoseconds, the default, cannot hold years before 1677 or after 2262.
+        coerce_int96_timestamp_unit="us",
+        arrow_extensions_enabled=False,
+        # Arrow would otherwise keep every row group that it has read.
+        pre_buffer=False,
+        buffer_size=0 if isinstance(source, pa.BufferReader) else MIB // 4,
+        page_checksum_verification=True,
+    )
+    return reader
