@@ -144,11 +144,20 @@ class AddFile(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True, k
 
 
 def add_files_of(adds: pa.StructArray) -> list[AddFile]:
-    rows = adds.to_pylist(maps_as_pydicts="lossy")
-    for row in rows:
-        row["partitionValues"] = row["partitionValues"] or {}
-        row["modificationTime"] = row["modificationTime"] or 0
-        row["dataChange"] = bool(row["dataChange"])
+    columns = members(adds)
+    columns["modificationTime"] = columns["modificationTime"].fill_null(0)
+    columns["dataChange"] = columns["dataChange"].fill_null(False)
+    maps = columns["partitionValues"]
+    columns["partitionValues"] = (
+        maps.fill_null(pa.scalar([], maps.type)) if maps.null_count else maps
+    )
+    # Most of the optional members are unused, and cost as much to convert as the others.
+    used = {
+        name: column.to_pylist(maps_as_pydicts="lossy")
+        for name, column in columns.items()
+        if column.null_count < len(column)
+    }
+    rows = [dict(zip(used, row, strict=True)) for row in zip(*used.values(), strict=True)]
     try:
         return msgspec.convert(rows, list[AddFile])
     except msgspec.ValidationError as error:

@@ -11,7 +11,7 @@ from tablewright.core.delta.actions import AddFile
 from tablewright.core.delta.checksum import checked_replay
 from tablewright.core.delta.features import Operation, require_supported
 from tablewright.core.delta.file_layout import FileLayout
-from tablewright.core.delta.file_stats import column_range
+from tablewright.core.delta.file_stats import column_range, recorded_lower
 from tablewright.core.delta.parquet_settings import TARGET_FILE_SIZE
 from tablewright.core.delta.parsed_stats import decode_stats
 from tablewright.core.delta.partitions import partition_value
@@ -195,8 +195,10 @@ def _with_legacy_dates(
     def may_be_early(add: AddFile) -> bool:
         stats = decode_stats(add.stats)
         for path in temporal:
-            known, limit = column_range(stats, path), _SAME_IN_BOTH_CALENDARS[path[-1].type]
-            if known.may_have_value and (known.lower is None or int(known.lower) < int(limit)):
+            lower, limit = recorded_lower(stats, path), _SAME_IN_BOTH_CALENDARS[path[-1].type]
+            if (lower is None or int(lower) < int(limit)) and column_range(
+                stats, path
+            ).may_have_value:
                 return True
         return False
 

@@ -84,7 +84,7 @@ def _bound_to_json(type_: Type, bound: Value | None) -> object:
 def _lookup(stats: Mapping[str, Any] | None, section: str, path: FieldPath) -> Any:
     value: Any = stats
     for name in (section, *(step.name for step in path)):
-        value = value.get(name) if isinstance(value, Mapping) else None
+        value = value.get(name) if isinstance(value, dict) else None
     return value
 
 
@@ -93,14 +93,17 @@ def recorded_nulls(stats: Mapping[str, Any] | None, path: FieldPath) -> int | No
     return nulls if isinstance(nulls, int) else None
 
 
+def recorded_lower(stats: Mapping[str, Any] | None, path: FieldPath) -> Value | None:
+    return stat_value(path[-1].type, _lookup(stats, "minValues", path))
+
+
 def column_range(stats: Mapping[str, Any] | None, path: FieldPath) -> ValueRange:
     """`stats` are from `decode_stats`, and `path` is physical."""
     type_, nulls = path[-1].type, recorded_nulls(stats, path)
     lower = upper = None
     if has_bounds(type_):
-        lower, upper = (
-            stat_value(type_, _lookup(stats, each, path)) for each in ("minValues", "maxValues")
-        )
+        lower = recorded_lower(stats, path)
+        upper = stat_value(type_, _lookup(stats, "maxValues", path))
     if type_ in TICKS_PER_SECOND and isinstance(upper, int):
         # Writers cut timestamps down to milliseconds.
         upper += 999

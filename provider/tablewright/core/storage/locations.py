@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ class LocationParts(NamedTuple):
     path: str
 
 
+@functools.lru_cache(maxsize=1024)
 def split_location(location: str) -> LocationParts:
     """A bare path has the scheme `file`. Unlike in a URL, `?` and `#` belong to the path."""
     if match := _URI.fullmatch(location):
