@@ -5,10 +5,10 @@ import pytest
 
 from tablewright import open_table
 from tablewright.changes import AddColumn, UpdateColumnDefault
-from tests.safety.races.iceberg_v3 import upgrade, write_vectors
 from tests.support.evolving import migrate
 from tests.support.iceberg import Lake, local_path
 from tests.support.iceberg_reader import stored_rows
+from tests.support.iceberg_v3 import upgrade, write_vectors
 
 ROWS = [(1, "us", "a"), (2, "us", "b"), (3, "eu", "c"), (4, "eu", "d")]
 
