@@ -2,6 +2,8 @@
 
 import itertools
 import random
+import subprocess
+import sys
 
 import pytest
 
@@ -38,3 +40,29 @@ def test_a_kill_leaves_the_old_or_the_new_table_and_a_rerun_finishes(name, tmp_p
 
     assert kills == KILLS
     tally("SIGKILLs of a working process", kills)
+
+
+TERMINATED_AS_IT_COMMITS = """
+import os, signal, sys
+from tablewright.cli.main import main
+
+def link(*paths, real=os.link):
+    real(*paths)
+    signal.raise_signal(signal.SIGTERM)
+
+os.link = link
+sys.exit(main())
+"""
+
+
+@pytest.mark.parametrize(("table", "path"), [("delta", "."), ("iceberg-folder", "db/t")])
+def test_a_command_that_is_terminated_as_it_commits_keeps_its_files(table, path, tmp_path):
+    trial = Trial(f"{table}-compact", tmp_path)
+    words = ["compact", tmp_path / path, "--min-input-files=2", "--delete-file-threshold=1"]
+
+    ended = subprocess.run(
+        [sys.executable, "-c", TERMINATED_AS_IT_COMMITS, *words], capture_output=True, text=True
+    )
+
+    assert (ended.returncode, "Interrupted" in ended.stderr) == (1, True)
+    trial.assert_new()
