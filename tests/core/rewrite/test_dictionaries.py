@@ -1,5 +1,7 @@
 """Text that stays encoded on its way must come out as if it had been spelt out."""
 
+import itertools
+
 import duckdb
 import numpy as np
 import pyarrow as pa
@@ -11,8 +13,12 @@ from hypothesis import strategies as st
 from tablewright.core.quantities import KIB, MIB
 from tablewright.core.rewrite import engine
 from tablewright.core.rewrite.dictionaries import ENCODED_TEXT, RepeatingText
+from tablewright.core.rewrite.mapped_fields import mapping_of
 from tablewright.core.rewrite.parquet.encoder import ParquetSettings, encode_row_group
-from tablewright.core.schema.types import Field, Primitive
+from tablewright.core.rewrite.projection import ColumnMatching
+from tablewright.core.rewrite.reading import FileReader, InputFile
+from tablewright.core.schema.types import Field, Primitive, StructType
+from tablewright.core.storage.files import Storage
 from tests.support.iceberg import Lake, local_path
 
 TEXT = Field(1, "text", Primitive.STRING)
@@ -83,6 +89,35 @@ def test_rows_and_filters_hold_whatever_later_files_have(lake, types_encoded, la
 
     assert ENCODED_TEXT in types_encoded
     assert (lake.rows(), lake.rows("text = 'b'")) == (before, filtered)
+
+
+@pytest.mark.parametrize("encoding", ["DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"])
+def test_text_that_arrow_cannot_read_as_a_dictionary_is_read_plainly(lake, types_encoded, encoding):
+    append(lake, *[FEW] * 6)
+    rows = lake.theirs.scan().to_arrow()[:ROWS_PER_FILE].cast(lake.theirs.schema().as_arrow())
+    settings = {"use_dictionary": False, "column_encoding": {"text": encoding}}
+    lake.commit(lake.write_file(rows, parquet=settings))
+    before = lake.rows()
+
+    lake.compact(**IN_TURN)
+
+    assert ENCODED_TEXT in types_encoded
+    assert lake.rows() == before
+
+
+def test_a_dictionary_that_keeps_growing_gives_way_to_plain_batches(tmp_path):
+    path, words = tmp_path / "file", [f"message number {n}" for n in range(50_000)]
+    pq.write_table(pa.table({"text": words}), path, dictionary_pagesize_limit=KIB)
+    reader = FileReader(Storage(), [TEXT], ColumnMatching(mapping_of(StructType((TEXT,)))))
+    file = InputFile(location=str(path), size=path.stat().st_size, record_count=len(words))
+
+    batches = list(itertools.islice(reader.live_rows(file, 256 * KIB, encoded=["text"]), 99))
+
+    assert [batch["text"].type for batch in (batches[0], batches[-1])] == [
+        ENCODED_TEXT,
+        pa.string(),
+    ]
+    assert [word for batch in batches for word in batch["text"].to_pylist()] == words
 
 
 def test_bloom_filters_find_every_value(lake, types_encoded):

@@ -57,6 +57,12 @@ class RepeatingText:
             yield part
 
 
+def has_dictionaries_over(batch: pa.RecordBatch, size: int) -> bool:
+    if batch.get_total_buffer_size() <= size:
+        return False
+    return bool(sum(batch.column(at).dictionary.nbytes for at in _encoded_columns(batch)) > size)
+
+
 def alike(batches: list[pa.RecordBatch]) -> list[pa.RecordBatch]:
     """With one schema: a column that is encoded in any batch is encoded in all."""
     first = batches[0].schema

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import BinaryIO, TypeAlias
 
@@ -22,6 +22,7 @@ from tablewright.core.errors import (
 from tablewright.core.quantities import MIB
 from tablewright.core.rewrite.avro_rows import AvroRows
 from tablewright.core.rewrite.buffers import Vector
+from tablewright.core.rewrite.dictionaries import has_dictionaries_over
 from tablewright.core.rewrite.orc_rows import OrcRows
 from tablewright.core.rewrite.parquet import calendars
 from tablewright.core.rewrite.parquet.reader import ParquetRows
@@ -105,7 +106,7 @@ class FileReader:
         """
         counts = counts or RowCounts()
         positions = file.deleted_positions() if file.deleted_positions else None
-        # A deleted value must not live on in a dictionary, and a large file's may grow and grow.
+        # A deleted value must not live on in a dictionary, and a large file is not read twice.
         if file.deleted_positions or file.deleted_rows or file.size > WHOLE_FILE_SIZE:
             encoded = ()
         for batch in self._all_rows(file, batch_bytes, encoded):
@@ -134,6 +135,28 @@ class FileReader:
             return any(map(calendars.holds_early_dates, batches))
 
     def _all_rows(
+        self, file: InputFile, batch_bytes: int, encoded: Collection[str]
+    ) -> Iterator[pa.RecordBatch]:
+        """Where dictionaries fail, plain reading takes over, and meets any real damage again.
+
+        Arrow makes none from the DELTA encodings, and repeats a growing one in every batch.
+        """
+        done = 0
+        if encoded:
+            with suppress(CorruptTableError):
+                for batch in self._projected_rows(file, batch_bytes, encoded):
+                    if has_dictionaries_over(batch, batch_bytes // 4):
+                        break
+                    done += batch.num_rows
+                    yield batch
+                else:
+                    return
+        for batch in self._projected_rows(file, batch_bytes, ()):
+            if done < batch.num_rows:
+                yield batch.slice(done) if done else batch
+            done = max(0, done - batch.num_rows)
+
+    def _projected_rows(
         self, file: InputFile, batch_bytes: int, encoded: Collection[str]
     ) -> Iterator[pa.RecordBatch]:
         constant_width = sum(len(v) for v in file.constants.values() if isinstance(v, str | bytes))
