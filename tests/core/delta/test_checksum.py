@@ -108,3 +108,9 @@ def test_a_torn_checksum_says_nothing(root, content):
     create(root, "delete")
     commit_file(root, 1).with_suffix(".crc").write_bytes(content)
     assert open_table(root).compact(rewrite_all=True).rewritten_rows == 1
+
+
+def test_the_checksum_of_an_earlier_table_in_the_folder_says_nothing(root):
+    create(root, "delete")
+    write_checksum(root, 1, [], metadata(table_id="dropped"))
+    assert open_table(root).compact(rewrite_all=True).rewritten_rows == 1

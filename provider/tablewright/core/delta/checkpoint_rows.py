@@ -10,6 +10,7 @@ from datetime import timedelta
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tablewright.core.control import RunControl
 from tablewright.core.delta.actions import ADD, REMOVE, Action, members, struct_of
 from tablewright.core.delta.checksum import checked_replay
 from tablewright.core.delta.parsed_stats import NUM_RECORDS, parse_stats
@@ -53,10 +54,12 @@ def table_actions(snapshot: Snapshot, now_ms: int) -> list[Action]:
     ]
 
 
-def file_actions(table: DeltaTable, snapshot: Snapshot, now_ms: int) -> Iterator[FileActions]:
+def file_actions(
+    table: DeltaTable, snapshot: Snapshot, now_ms: int, control: RunControl
+) -> Iterator[FileActions]:
     """The live files, and the tombstones that have not expired."""
     oldest = now_ms - tombstone_retention(snapshot) // _MILLISECOND
-    for adds, removes in checked_replay(table, snapshot):
+    for adds, removes in checked_replay(table, snapshot, control):
         deleted_at = members(removes)["deletionTimestamp"].fill_null(0)
         yield FileActions(adds, removes.filter(pc.greater(deleted_at, oldest)))
 

@@ -12,6 +12,7 @@ from contextlib import suppress
 import msgspec
 import pyarrow.compute as pc
 
+from tablewright.core.control import RunControl
 from tablewright.core.delta.actions import members
 from tablewright.core.delta.log import LogGapError, checksum_location
 from tablewright.core.delta.replay import FileActions, replay
@@ -22,6 +23,7 @@ from tablewright.core.json_text import parse_json
 
 
 class _Metadata(msgspec.Struct, rename="camel"):
+    id: str | None = None
     schema_string: str | None = None
 
 
@@ -32,10 +34,13 @@ class _Checksum(msgspec.Struct, rename="camel"):
     metadata: _Metadata | None = None
 
 
-def checked_replay(table: DeltaTable, snapshot: Snapshot) -> Iterator[FileActions]:
+def checked_replay(
+    table: DeltaTable, snapshot: Snapshot, control: RunControl
+) -> Iterator[FileActions]:
     """For work that would make a loss permanent. It raises after the last batch."""
     found: Counter[str] = Counter()
     for actions in replay(table.storage, snapshot):
+        control.check()
         columns = members(actions.adds)
         deleted = members(columns["deletionVector"])["cardinality"]
         found["files"] += len(actions.adds)
@@ -47,11 +52,11 @@ def checked_replay(table: DeltaTable, snapshot: Snapshot) -> Iterator[FileAction
     elif snapshot.checksum_version is not None:
         # That version may be out of reach: inside a log compaction, or under a dropped feature.
         with suppress(LogGapError, UnsupportedFeatureError):
-            table.read(lambda older: check_log(table, older), snapshot.checksum_version)
+            table.read(lambda older: check_log(table, older, control), snapshot.checksum_version)
 
 
-def check_log(table: DeltaTable, snapshot: Snapshot) -> None:
-    deque(checked_replay(table, snapshot), maxlen=0)
+def check_log(table: DeltaTable, snapshot: Snapshot, control: RunControl) -> None:
+    deque(checked_replay(table, snapshot, control), maxlen=0)
 
 
 def _compare(table: DeltaTable, snapshot: Snapshot, found: Counter[str]) -> None:
@@ -60,6 +65,9 @@ def _compare(table: DeltaTable, snapshot: Snapshot, found: Counter[str]) -> None
         stated = msgspec.json.decode(table.storage.read(location), type=_Checksum)
     except (MissingFileError, msgspec.DecodeError, UnicodeError, RecursionError):
         # Checksums are optional, so one that is gone or torn says nothing.
+        return
+    if stated.metadata and stated.metadata.id not in (None, snapshot.table_id):
+        # It is left over from an earlier table in this folder.
         return
     if difference := _difference(stated, snapshot, found):
         raise CorruptTableError(

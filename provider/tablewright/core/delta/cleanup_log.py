@@ -14,7 +14,7 @@ from tablewright.core.cleanup.territory import Territory
 from tablewright.core.control import RunControl
 from tablewright.core.delta.checkpoint_instance import CHECKPOINT_NAME
 from tablewright.core.delta.checkpoint_reader import open_checkpoint
-from tablewright.core.delta.checksum import checked_replay
+from tablewright.core.delta.checksum import check_log
 from tablewright.core.delta.features import Operation, require_supported
 from tablewright.core.delta.last_checkpoint import read_hint
 from tablewright.core.delta.log import SIDECAR_FOLDER, LogListing
@@ -114,8 +114,7 @@ def _cutoff_checkpoint(
             checkpoint = open_checkpoint(table.storage, instance, files)
             checksum_version = listing.newest_checksum(version, version)
             alone = Snapshot(version, checkpoint, (), checkpoint.state, checksum_version)
-            for _ in checked_replay(table, alone):
-                control.check()
+            check_log(table, alone, control)
         except CorruptTableError as error:
             warnings.append(str(error))
             # Readers may prefer the damaged one to another of the same version.

@@ -160,7 +160,7 @@ def _candidates(
     control: RunControl,
 ) -> Iterator[Candidate[PlannedFile]]:
     predicate = parse_where(options.where, snapshot.schema) if options.where else None
-    for add, count in counted_adds(checked_replay(table, snapshot)):
+    for add, count in counted_adds(checked_replay(table, snapshot, control)):
         control.check()
         due = has_many_deletes(options, int(bool(add.deletion_vector)), add.deleted_records, count)
         is_wanted = due or options.rewrite_all or not sizes.accepts(add.size)

@@ -94,7 +94,7 @@ def _checkpoint(
     now = now_ms()
     table_actions = checkpoint_rows.table_actions(snapshot, now)
     sums: Counter[str] = Counter()
-    files = _summed(checkpoint_rows.file_actions(table, snapshot, now), sums, control)
+    files = _summed(checkpoint_rows.file_actions(table, snapshot, now, control), sums, control)
     if kind == "multi-part":
         files = map(_without_deletion_vectors, files)
     columns, codec = FileColumns.of(snapshot), compression_codec(snapshot)

@@ -97,8 +97,7 @@ def _checked_cutoff(
 
 def _keep_needed(sweep: Sweep, table: DeltaTable, snapshot: Snapshot, cutoff_ms: int) -> None:
     """Keep live files and unexpired tombstones."""
-    for adds, removes in checked_replay(table, snapshot):
-        sweep.control.check()
+    for adds, removes in checked_replay(table, snapshot, sweep.control):
         deleted_at = members(removes)["deletionTimestamp"].fill_null(0)
         for actions in (adds, removes.filter(pc.greater_equal(deleted_at, cutoff_ms))):
             _keep_actions(sweep, table, actions)

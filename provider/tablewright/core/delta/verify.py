@@ -50,7 +50,7 @@ def _check_latest(
     require_supported(Operation.INSPECT, snapshot, table.storage, table.location)
     with findings.noting_damage():
         if snapshot.checksum_version is not None:
-            check_log(table, snapshot)
+            check_log(table, snapshot, control)
     findings.check_sizes(table.storage, _files(table, snapshot, findings), control)
     if not options.deep:
         return None
