@@ -11,7 +11,7 @@ from tablewright.core.arrivals.watermark import Reason, Watermark
 from tablewright.core.cleanup.guards import milliseconds
 from tablewright.core.iceberg.manifests.manifest_list import DATA, ManifestFile
 from tablewright.core.iceberg.manifests.reader import live_files
-from tablewright.core.iceberg.manifests.totals import read_whole_manifest_list
+from tablewright.core.iceberg.manifests.totals import read_likely_manifest_list
 from tablewright.core.iceberg.metadata import MAIN_BRANCH, Snapshot, TableMetadata
 from tablewright.core.iceberg.pruning import Pruner
 from tablewright.core.iceberg.snapshots import resolve_branch
@@ -125,4 +125,4 @@ def _changes_rows(table: IcebergTable, snapshot: Snapshot) -> bool:
 
 
 def _manifests(table: IcebergTable, snapshot: Snapshot | None) -> list[ManifestFile]:
-    return read_whole_manifest_list(table.storage, table.metadata, snapshot)
+    return read_likely_manifest_list(table.storage, table.metadata, snapshot)

@@ -20,7 +20,7 @@ from tablewright.core.iceberg.deletes.index import read_delete_index
 from tablewright.core.iceberg.manifests.manifest_list import DATA, ManifestFile
 from tablewright.core.iceberg.manifests.reader import live_files
 from tablewright.core.iceberg.manifests.tidiness import by_family, is_tidy
-from tablewright.core.iceberg.manifests.totals import read_whole_manifest_list
+from tablewright.core.iceberg.manifests.totals import read_likely_manifest_list
 from tablewright.core.iceberg.manifests.writer import target_manifest_size
 from tablewright.core.iceberg.metadata import TableMetadata
 from tablewright.core.iceberg.partitioning import partition_type, unified_partition_type
@@ -50,7 +50,7 @@ def inspect_table(table: IcebergTable) -> InspectResult:
     metadata = table.refresh()
     head = metadata.head()
     features.check_readable(metadata)
-    manifests = read_whole_manifest_list(table.storage, metadata, head)
+    manifests = read_likely_manifest_list(table.storage, metadata, head)
     tally, on_old_specs = _tally(table, manifests)
     figures = tally.figures(partial(_describe, metadata))
     due = (
@@ -163,7 +163,7 @@ def list_files(table: IcebergTable) -> list[FileInfo]:
 
 def _live_files(table: IcebergTable) -> Iterator[ContentFile]:
     features.check_readable(table.metadata)
-    manifests = read_whole_manifest_list(table.storage, table.metadata, table.metadata.head())
+    manifests = read_likely_manifest_list(table.storage, table.metadata, table.metadata.head())
     return live_files(table.storage, table.metadata, manifests, with_stats=False)
 
 

@@ -2,6 +2,7 @@ import pytest
 
 from tablewright.core.control import RunControl
 from tablewright.core.errors import CorruptTableError
+from tablewright.core.iceberg.inspect import inspect_table, list_files
 from tablewright.core.iceberg.verify import verify_table
 from tablewright.core.options.verify import VerifyOptions
 from tests.support.cleanup import edit_metadata, expire, remove_orphans, snapshot_ids
@@ -55,6 +56,15 @@ def test_an_unexplained_shortfall_stops_compaction_until_the_next_write(lake):
     lake.append(ROWS[3])
     assert lake.compact(min_input_files=2).rewritten_data_files == 4
     assert lake.rows() == ROWS[:4]
+
+
+def test_a_shortfall_that_may_be_a_miscount_stops_only_what_writes(lake):
+    expire_by_age(lake, 1)
+    overstate_head(lake)
+
+    assert inspect_table(lake.ours).data_files == len(list_files(lake.ours)) == 3
+    with pytest.raises(CorruptTableError, match="after its next write"):
+        lake.compact(min_input_files=2)
 
 
 def test_a_cut_list_is_caught_though_the_totals_were_too_high_before(lake):

@@ -32,6 +32,15 @@ def read_whole_manifest_list(
     return manifests
 
 
+def read_likely_manifest_list(
+    storage: Storage, metadata: TableMetadata, snapshot: Snapshot | None
+) -> list[ManifestFile]:
+    """For callers that change nothing. With its parent expired, a snapshot is taken on trust."""
+    if snapshot and snapshot.parent_id not in metadata.snapshots and snapshot.sequence_number != 1:
+        return read_manifest_list(storage, snapshot)
+    return read_whole_manifest_list(storage, metadata, snapshot)
+
+
 def check_listed_totals(
     storage: Storage, metadata: TableMetadata, snapshot: Snapshot, manifests: Sequence[ManifestFile]
 ) -> None:
