@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import json
 import uuid
 from collections.abc import Sequence
@@ -10,6 +9,7 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
+from msgspec.structs import replace
 
 from tablewright.core.clock import now_ms
 from tablewright.core.control import RunControl
@@ -81,9 +81,7 @@ def fill_events(table: IcebergTable) -> None:
                 keys = _events(again, region, "").select([_EVENT_ID.name])
                 deletes = _write_events(table, (_EVENT_ID,), keys, region)
                 files.append(
-                    dataclasses.replace(
-                        deletes, content=Content.EQUALITY_DELETES, equality_ids=(_EVENT_ID.id,)
-                    )
+                    replace(deletes, content=Content.EQUALITY_DELETES, equality_ids=(_EVENT_ID.id,))
                 )
         operation = "overwrite" if _is_upsert(commit) else "append"
         table.commit(partial(_snapshot, table.storage, files, operation), RunControl())
