@@ -8,6 +8,7 @@ import tempfile
 import pytest
 from fsspec.implementations.local import LocalFileSystem
 
+from tablewright.core.iceberg.manifests import spool
 from tablewright.core.storage.files import Storage
 from tablewright.errors import StorageError
 from tests.support.cleanup import plant
@@ -43,7 +44,8 @@ def test_manifest_entries_that_cannot_spill_name_the_option(tmp_path, monkeypatc
     table = IcebergInCatalog(tmp_path)
     table.create()
     before = table.files()
-    monkeypatch.setattr(tempfile, "SpooledTemporaryFile", full_disk)
+    monkeypatch.setattr(spool, "_IN_MEMORY", 0)
+    monkeypatch.setattr(tempfile, "TemporaryFile", full_disk)
 
     with pytest.raises(StorageError, match=r"No space left on device.*spill_directory"):
         table.open().rewrite_manifests()

@@ -117,9 +117,11 @@ def test_a_commit_of_unknown_outcome_keeps_all_that_either_outcome_needs(name, t
 def test_a_sort_whose_scratch_disk_fills_up_changes_nothing(table, tmp_path):
     trial = Trial(f"{table}-spill", tmp_path)
 
-    withstand(Fault(Call("write", "a scratch file", 1), Moment.MIDWAY), trial)
+    succeeded = run_with(Fault(Call("write", "a scratch file", 1), Moment.MIDWAY), trial)
 
+    assert not succeeded
     assert trial.is_untouched()
+    trial.assert_rerun_finishes()
 
 
 @pytest.mark.parametrize("table", ["iceberg-sql", "delta"])
