@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import io
 import json
 import logging
@@ -40,7 +41,10 @@ def main() -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A name that the locale cannot show must not fail a command whose work is done.
         sys.stdout.reconfigure(errors="backslashreplace")
-    return run(sys.argv[1:])
+    exit_code = run(sys.argv[1:])
+    # Python would search all that was imported for garbage as it exits, for a tenth of a second.
+    gc.freeze()
+    return exit_code
 
 
 def run(argv: Sequence[str]) -> int:
