@@ -46,6 +46,24 @@ def test_iceberg(spark, hadoop_warehouse, tmp_path):
     assert [table.rows(q.replace("$t", f"parquet.`{path}`")) for q in queries[1:3]] == before[1:3]
 
 
+@pytest.mark.parametrize("metrics", ["full", "none"])
+def test_a_delete_by_bounds_spares_copied_nans(spark, hadoop_warehouse, tmp_path, metrics):
+    table = SparkTable(spark, hadoop_warehouse, f"copied_nans_{metrics}")
+    mode = "write.metadata.metrics.default"
+    table.create("(id long, x double)", 2, **{mode: metrics})
+    for start in (0, 10):
+        rows = f"SELECT id, if(id = 3, double('NaN'), id) x FROM range({start}, {start + 10}, 1, 1)"
+        spark.sql(rows).write.parquet(source := str(tmp_path / str(start)))
+        table.sql(f"INSERT INTO $t SELECT * FROM parquet.`{source}`")
+    table.sql(f"ALTER TABLE $t SET TBLPROPERTIES ('{mode}' = 'full')")
+
+    assert table.compact().copied_bytes
+
+    assert table.rows("SELECT nan_value_counts[2] FROM $t.files") == [(1,)]
+    table.sql("DELETE FROM $t WHERE x < 100")
+    assert table.rows("SELECT id FROM $t") == [(3,)]
+
+
 @pytest.mark.parametrize(("row_tracking", "is_copied"), [("false", True), ("true", False)])
 def test_delta(spark, tmp_path, row_tracking, is_copied):
     columns = "id long, x double, note string, price decimal(9, 2), wide decimal(38, 10)"

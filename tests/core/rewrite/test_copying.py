@@ -4,11 +4,17 @@ import math
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 from deltalake import DeltaTable, WriterProperties, write_deltalake
 
 from tablewright import open_table
-from tests.support.iceberg import Lake
+from tablewright.core.control import RunControl
+from tablewright.core.iceberg.compaction.execute import Execution
+from tablewright.core.iceberg.compaction.plan import plan_compaction
+from tablewright.core.iceberg.content_files import Metrics
+from tablewright.core.options.compact import CompactOptions
+from tests.support.iceberg import Lake, local_path
 from tests.support.shop import by_id
 
 ZSTD = {"write.parquet.compression-codec": "zstd"}
@@ -56,6 +62,49 @@ def test_a_copy_has_the_metrics_that_encoding_would_give(lake):
     assert open_table(str(lake.ours.metadata.file_location)).verify(deep=True).ok
     assert lake.compact(rewrite_all=True, copy_row_groups=False).copied_bytes == 0
     assert metrics() == copied
+
+
+def with_nan_counts(folder, row_group_size):
+    lake = Lake(folder, SCHEMA, **ZSTD)
+    schema = lake.theirs.schema().as_arrow()
+    for start, nans in ((0, 0), (10, 1), (20, 0)):
+        rows = pa.table(list(zip(*batch(start), strict=True)), schema=schema)
+        parquet = {"compression": "zstd", "row_group_size": row_group_size}
+        metrics = Metrics(nan_value_counts={2: nans})
+        lake.commit(lake.write_file(rows, parquet=parquet, stored_metrics=metrics))
+    return lake
+
+
+@pytest.fixture
+def decoded(monkeypatch, copying_small_row_groups):
+    """The values that were searched for NaNs."""
+    values, is_nan = [], pc.is_nan
+    monkeypatch.setattr(pc, "is_nan", lambda each: values.extend(each.to_pylist()) or is_nan(each))
+    return values
+
+
+@pytest.mark.parametrize(("row_group_size", "rows_decoded"), [(10, 0), (4, 10)])
+def test_nan_counts_come_from_manifests_where_they_settle_a_row_group(
+    tmp_path, decoded, row_group_size, rows_decoded
+):
+    lake = with_nan_counts(tmp_path, row_group_size)
+
+    assert lake.compact(rewrite_all=True).copied_bytes
+
+    assert len(decoded) == rows_decoded
+    assert [entry.data_file.nan_value_counts for entry in lake.entries()] == [{2: 1}]
+    assert [row[0] for row in lake.rows() if math.isnan(row[1])] == [12]
+
+
+def test_nans_are_counted_if_the_planned_snapshot_has_expired(tmp_path, decoded):
+    lake = with_nan_counts(tmp_path, 10)
+    table, options = lake.open(), CompactOptions.parse({"rewrite_all": True})
+    plan = plan_compaction(table.storage, table.metadata, options, RunControl())
+    local_path(lake.theirs.current_snapshot().manifest_list).unlink()
+
+    (output,) = Execution(table.storage, plan, options, RunControl()).outputs()
+
+    assert (len(decoded), output.files[0].statistics[2].nans) == (30, 1)
 
 
 def test_files_with_deletes_are_encoded_beside_those_that_are_copied(lake):

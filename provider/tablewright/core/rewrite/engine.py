@@ -25,7 +25,7 @@ from tablewright.core.rewrite.digest import Digest
 from tablewright.core.rewrite.keys import Clustering, Key
 from tablewright.core.rewrite.output_files import OutputFile, RollingWriter
 from tablewright.core.rewrite.packing import FileSizes
-from tablewright.core.rewrite.parquet.copier import RowGroupCopier, StoredRowGroup
+from tablewright.core.rewrite.parquet.copier import NanCounts, RowGroupCopier, StoredRowGroup
 from tablewright.core.rewrite.parquet.encoder import (
     EncodedRowGroup,
     ParquetSettings,
@@ -63,6 +63,7 @@ class Job:
     partition_by: tuple[Key, ...] = ()
     clustering: Clustering = field(default_factory=Clustering)
     may_copy: bool = False
+    recorded_nans: NanCounts | None = None
 
 
 @dataclass(frozen=True)
@@ -214,7 +215,7 @@ class _Pipeline:
         writer = None
         for file in job.inputs:
             self._control.check()
-            copyable = self._copier.examine(file) if may_copy else None
+            copyable = self._copier.examine(file, job.recorded_nans) if may_copy else None
             if copyable and writer in (None, copyable.writer):
                 writer = copyable.writer
                 running.copied_files.append(file)

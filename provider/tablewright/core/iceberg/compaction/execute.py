@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Generator
 
 from tablewright.core.control import RunControl
+from tablewright.core.iceberg.compaction.nan_counts import RecordedNans
 from tablewright.core.iceberg.compaction.plan import CompactionPlan, FileGroup, sort_key
 from tablewright.core.iceberg.content_files import ContentFile
 from tablewright.core.iceberg.data_locations import DataLocations
@@ -30,6 +31,7 @@ class Execution:
         self._control = control
         self._locations = DataLocations(plan.metadata)
         self._modes = MetricsModes(plan.metadata)
+        self._nans = RecordedNans(storage, plan, control)
         self.scan = Scan(
             storage,
             plan.metadata,
@@ -74,6 +76,7 @@ class Execution:
             partition_by=keys[:partitioning],
             clustering=plan.clustering if plan.clustering.keys else Clustering(keys[partitioning:]),
             may_copy=plan.metadata.format_version < 3,
+            recorded_nans=self._nans.of,
         )
 
     def _partition(self, group: FileGroup, values: PartitionValues) -> Partition:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -33,6 +34,9 @@ from tablewright.core.rewrite.parquet.thrift import value_of
 from tablewright.core.rewrite.reading import InputFile, naming_file
 from tablewright.core.storage.files import Storage
 
+# From a file's location, to the counts by field id that the table's metadata has for it.
+NanCounts: TypeAlias = Callable[[str], Mapping[int, int]]
+
 # Smaller row groups are worth merging, since readers pay for each.
 MIN_ROW_GROUP_SIZE = 8 * MIB
 
@@ -52,6 +56,7 @@ class StoredRowGroup:
     metadata: bytes
     rows: int
     size: int
+    known_nans: Mapping[int, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -68,7 +73,7 @@ class RowGroupCopier:
         self._settings = settings
         self._max_size = max_size
 
-    def examine(self, file: InputFile) -> CopyableFile | None:
+    def examine(self, file: InputFile, recorded: NanCounts | None = None) -> CopyableFile | None:
         """A damaged file is not copyable, and is left to the reader to report."""
         has_own_rows = not (file.deleted_positions or file.deleted_rows or file.inherited)
         is_parquet = file.file_format.lower() == "parquet"
@@ -77,9 +82,12 @@ class RowGroupCopier:
         size = self._storage.size(file.location)
         tail = self._tail(file.location, size)
         try:
-            return self._copyable(file, size, tail)
+            copyable = self._copyable(file, size, tail)
         except _MALFORMED:
             return None
+        if copyable and recorded and self._settings.floating_leaves:
+            return _with_nans(copyable, recorded(file.location))
+        return copyable
 
     def lift(self, stored: StoredRowGroup) -> EncodedRowGroup:
         metadata = thrift.decode(stored.metadata)
@@ -88,7 +96,7 @@ class RowGroupCopier:
             row_group = lift_row_group(metadata, read)
             for chunk in row_group.chunks:
                 check_pages(chunk)
-            nans = self._count_nans(row_group)
+            nans = self._count_nans(row_group, stored.known_nans)
             return with_statistics(metadata, read, self._settings, nans)
 
     def _tail(self, location: str, size: int) -> bytes:
@@ -147,11 +155,16 @@ class RowGroupCopier:
 
         return read
 
-    def _count_nans(self, row_group: RowGroup) -> dict[int, int]:
-        """No footer counts them, so the floating-point columns alone are decoded."""
-        counted = self._settings.floating_leaves
+    def _count_nans(self, row_group: RowGroup, known: Mapping[int, int]) -> dict[int, int]:
+        """Columns whose count is not `known` are decoded.
+
+        Iceberg's Java takes a missing count for zero, and deletes whole files by their bounds.
+        """
+        floating = self._settings.floating_leaves
+        nans = {path[-1].id: known.get(path[-1].id, 0) for path in floating.values()}
+        counted = {at: path for at, path in floating.items() if path[-1].id not in known}
         if not counted:
-            return {}
+            return nans
         chunks = tuple(
             chunk if at in counted else replace(chunk, pages=memoryview(b""))
             for at, chunk in enumerate(row_group.chunks)
@@ -161,7 +174,6 @@ class RowGroupCopier:
         assembler.append(replace(row_group, chunks=chunks))
         assembler.finish()
         reader = pq.ParquetFile(pa.BufferReader(sink.getvalue()), pre_buffer=False).reader
-        nans = dict.fromkeys((path[-1].id for path in counted.values()), 0)
         for at, path in counted.items():
             for batch in reader.iter_batches(65_536, [0], column_indices=[at], use_threads=False):
                 values = batch.column(0)
@@ -169,3 +181,10 @@ class RowGroupCopier:
                     (values,) = values.flatten()
                 nans[path[-1].id] += int(pc.is_nan(values).true_count)
         return nans
+
+
+def _with_nans(file: CopyableFile, counts: Mapping[int, int]) -> CopyableFile:
+    """A file's count holds for each of several row groups only if it is zero."""
+    if len(file.row_groups) > 1:
+        counts = {field_id: 0 for field_id, count in counts.items() if count == 0}
+    return replace(file, row_groups=[replace(each, known_nans=counts) for each in file.row_groups])
