@@ -15,9 +15,11 @@ SORT_COLUMNS = ("l_partkey", "l_shipdate")
 
 
 def tablewright(place, method, delta=False, **options):
-    # `open_table` would import these in the call, and the peers' imports are not timed either.
+    # The call would import these, and the peers' imports are not timed either.
+    import tablewright.core.delta.compact
     import tablewright.core.formats
     import tablewright.core.iceberg.catalogs.sql
+    import tablewright.core.iceberg.compact
 
     def call():
         properties = {"catalog": CATALOG, "catalog_properties": place.catalog_properties}

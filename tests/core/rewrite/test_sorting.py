@@ -8,6 +8,7 @@ import pytest
 from tablewright.core.control import RunControl
 from tablewright.core.errors import CancelledError, StorageError
 from tablewright.core.rewrite.keys import comparable
+from tablewright.core.rewrite.sampling import Sample
 from tablewright.core.rewrite.sorting import Workspace, sorted_batches
 from tablewright.core.rewrite.zorder import Z_COLUMN, with_z_values
 
@@ -68,14 +69,17 @@ def test_floats_order_as_in_java(type_):
     assert keys[7:] == [keys[6], None]
 
 
-@pytest.mark.parametrize("budget", [2**30, 50_000], ids=["in memory", "spilled"])
+@pytest.mark.parametrize("budget", [2**30, 50_000], ids=["in memory", "looking ahead"])
 def test_z_order_narrows_every_column_whatever_its_scale_or_type(budget):
     random = np.random.default_rng(0)
     x, y = random.random(80_000), random.random(80_000)
     names = [f"a long common prefix {value:.6f}" for value in y]
     rows = pa.table({"huge": (x * 2**60).astype(np.int64), "name": names, "x": x, "y": y})
+    rows, columns = rows.sort_by("x"), ["huge", "name"]
+    sample = Sample()
+    sample.add(rows.select(columns).to_batches()[0])
 
-    ranked = with_z_values(rows.to_batches(5000), ["huge", "name"], workspace(budget))
+    ranked = with_z_values(rows.to_batches(5000), columns, sample.batches.copy, workspace(budget))
 
     result = pa.Table.from_batches(ranked).sort_by(Z_COLUMN)
     assert result.num_rows == rows.num_rows

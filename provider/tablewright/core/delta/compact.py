@@ -99,12 +99,14 @@ def execute_compaction(
     may_copy = not (layout.partition_columns or plan.snapshot.protocol.supports("rowTracking"))
 
     def job(group: Sequence[PlannedFile]) -> Job:
+        inputs = [layout.input_file(file.add, file.record_count) for file in group]
         return Job(
-            inputs=[layout.input_file(file.add, file.record_count) for file in group],
+            inputs=inputs,
             reader=layout.reader,
             new_location=lambda _: _new_location(table, plan.snapshot, group[0]),
             clustering=plan.clustering,
             may_copy=may_copy,
+            preview=inputs.copy,
         )
 
     jobs = map(job, plan.groups)

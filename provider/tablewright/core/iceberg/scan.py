@@ -69,21 +69,36 @@ class Scan:
 
     def inputs(self, group: Sequence[ContentFile]) -> Iterator[InputFile]:
         """A partition's deletes live as long as its inputs do, so keep its files together."""
-        positional = {file.path: self._deletes.positional(file) for file in group}
-        positions = PositionDeletes(self._storage, positional, self.paths_named)
+        positioned = self._with_positions(group, self.paths_named)
         for scope, run in itertools.groupby(group, key=lambda file: file.partition_key):
             files = list(run)
             equality = [*self._global_deletes, *self._equality_deletes(scope, files.copy)]
             for file in files:
-                has_positions = bool(positional[file.path])
-                yield dataclasses.replace(
-                    self._whole(file),
-                    inherited=_lineage(file),
-                    deleted_positions=functools.partial(positions.of, file.path)
-                    if has_positions
-                    else None,
-                    deleted_rows=self._equality_filter(equality, file),
-                )
+                yield positioned(file, self._equality_filter(equality, file))
+
+    def preview(self, group: Sequence[ContentFile]) -> Iterator[InputFile]:
+        """Without equality deletes, which are too large to hold twice."""
+        positioned = self._with_positions(group, {})
+        return (positioned(file, None) for file in group)
+
+    def _with_positions(
+        self, group: Sequence[ContentFile], paths_named: dict[FileIdentity, frozenset[str]]
+    ) -> Callable[[ContentFile, RowFilter | None], InputFile]:
+        positional = {file.path: self._deletes.positional(file) for file in group}
+        positions = PositionDeletes(self._storage, positional, paths_named)
+
+        def input_file(file: ContentFile, deleted_rows: RowFilter | None) -> InputFile:
+            has_positions = bool(positional[file.path])
+            return dataclasses.replace(
+                self._whole(file),
+                inherited=_lineage(file),
+                deleted_positions=functools.partial(positions.of, file.path)
+                if has_positions
+                else None,
+                deleted_rows=deleted_rows,
+            )
+
+        return input_file
 
     def _whole(self, file: ContentFile) -> InputFile:
         return dataclasses.replace(as_input(file), constants=self._identity_values(file))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeAlias
@@ -12,6 +13,7 @@ from tablewright.core.errors import InvalidArgumentError, UnsupportedFeatureErro
 from tablewright.core.rewrite import zorder
 from tablewright.core.rewrite.keys import Clustering, Key, comparable, run_edges
 from tablewright.core.rewrite.ordering import SortKey
+from tablewright.core.rewrite.sampling import Survey
 from tablewright.core.rewrite.sorting import Workspace, sorted_batches
 from tablewright.core.schema.arrow import arrow_schema, values_of
 from tablewright.core.schema.types import FLOATING, Field
@@ -58,7 +60,7 @@ class Arrangement:
         return pa.RecordBatch.from_arrays(columns, [*map(str, range(len(columns)))])
 
     def partitions(
-        self, batches: Iterable[pa.RecordBatch], workspace: Workspace
+        self, batches: Iterable[pa.RecordBatch], survey: Survey, workspace: Workspace
     ) -> Iterator[tuple[PartitionValues | None, pa.RecordBatch]]:
         """Batches of output columns. The first of each partition comes with its values."""
         if not self.sorts:
@@ -67,8 +69,8 @@ class Arrangement:
             return
         order_keys = self._order_keys
         if self._clustering.zorder:
-            columns = list(dict.fromkeys(name for name, _, _ in order_keys))
-            batches = zorder.with_z_values(batches, columns, workspace)
+            look_ahead = functools.partial(self._sampled_keys, survey, workspace)
+            batches = zorder.with_z_values(batches, [*self._z_keys], look_ahead, workspace)
             order_keys = [(zorder.Z_COLUMN, "ascending", "at_start")]
         current: list[Value | None] | None = None
         for batch in sorted_batches(batches, [*self._partition_keys, *order_keys], workspace):
@@ -81,6 +83,23 @@ class Arrangement:
                 part = rows.slice(start, end - start)
                 yield None if identity == current else self._values_of(part.slice(0, 1)), part
                 current = identity
+
+    @property
+    def _z_keys(self) -> dict[str, Key]:
+        names = (name for name, _, _ in self._order_keys)
+        return dict(zip(names, self._clustering.keys, strict=True))
+
+    def _sampled_keys(self, survey: Survey, workspace: Workspace) -> list[pa.RecordBatch]:
+        keys = self._z_keys
+        wanted = {key.path[0].id for key in keys.values()}
+        columns = [at for at, field in enumerate(self._fields) if field.id in wanted]
+        fields = [self._fields[at] for at in columns]
+
+        def keys_of(rows: pa.RecordBatch) -> pa.RecordBatch:
+            values = [comparable(key.values(rows, fields)) for key in keys.values()]
+            return pa.record_batch(values, [*keys])
+
+        return survey.sample(columns, keys_of, workspace)
 
     def _values_of(self, row: pa.RecordBatch) -> PartitionValues:
         return tuple(_partition_value(key.values(row, self._fields)) for key in self._partition_by)

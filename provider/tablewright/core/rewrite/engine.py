@@ -33,6 +33,7 @@ from tablewright.core.rewrite.parquet.encoder import (
 )
 from tablewright.core.rewrite.prefetch import FETCH_THREADS, prefetched
 from tablewright.core.rewrite.reading import FileReader, InputFile, RowCounts
+from tablewright.core.rewrite.sampling import Survey
 from tablewright.core.rewrite.sorting import Workspace
 from tablewright.core.rewrite.stopping import TimeUpError, check_time
 from tablewright.core.rewrite.stored_rows import rows_in
@@ -54,7 +55,8 @@ class Job:
 
     Without `partition_by`, all rows belong to one partition, which the caller knows. `may_copy`
     says that a file with the output's schema holds its rows whole: lineage, for one, does not
-    depend on the file that they are in.
+    depend on the file that they are in. `preview` gives the inputs anew, for a z-order to sample
+    them. It must share no state with them, and may leave deletes out.
     """
 
     inputs: Iterable[InputFile]
@@ -64,6 +66,7 @@ class Job:
     clustering: Clustering = field(default_factory=Clustering)
     may_copy: bool = False
     recorded_nans: NanCounts | None = None
+    preview: Callable[[], Iterable[InputFile]] = tuple
 
 
 @dataclass(frozen=True)
@@ -83,6 +86,7 @@ class _Running:
     reader: FileReader
     writer: RollingWriter
     arrangement: Arrangement
+    survey: Survey
     counts: list[RowCounts] = field(default_factory=list)
     digests: list[Digest] = field(default_factory=list)
     copied_files: list[InputFile] = field(default_factory=list)
@@ -203,6 +207,7 @@ class _Pipeline:
                 job.reader,
                 RollingWriter(self._storage, self._sizes, job.new_location),
                 Arrangement(self._parquet.fields, job.partition_by, job.clustering),
+                Survey(job.preview, job.reader, self._batch_bytes, self._prefetch_bytes),
             )
             # A job whose rows are all deleted still has to come out at the other end.
             yield running, None
@@ -249,7 +254,8 @@ class _Pipeline:
     ) -> Iterator[_Chunk]:
         for job, items in itertools.groupby(batches, key=lambda item: item[0]):
             rows = self._until_cancelled(batch for _, batch in items if batch is not None)
-            for chunk in self._cut(job, job.arrangement.partitions(rows, self._workspace)):
+            parts = job.arrangement.partitions(rows, job.survey, self._workspace)
+            for chunk in self._cut(job, parts):
                 yield replace(chunk, ends_partition=False) if job.copies else chunk
                 del chunk
             for stored in job.copies:

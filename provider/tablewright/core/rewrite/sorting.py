@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from tablewright.core.control import RunControl
-from tablewright.core.rewrite.buffers import contiguous
+from tablewright.core.rewrite.buffers import Vector, contiguous
 from tablewright.core.rewrite.ordering import WORKING_BYTES_PER_ROW, SortKey, stable_order
 from tablewright.core.rewrite.spill import SpillFile, packed
 from tablewright.core.rewrite.stopping import check_time
@@ -88,19 +88,27 @@ def _sort(
     """Empties `batches`."""
     rows = pa.Table.from_batches(batches)
     batches.clear()
-    order = pa.array(workspace.run(stable_order, rows, keys))
+    order = workspace.run(stable_order, rows, keys)
     columns, schema = rows.columns, rows.schema
     del rows
-    return _reordered(columns, schema, order, workspace)
+    return _reordered(columns, schema, [order], workspace)[0]
 
 
 def _reordered(
-    columns: list[pa.Array], schema: pa.Schema, order: pa.Array, workspace: Workspace
-) -> pa.RecordBatch:
-    """Empties `columns`, and frees each as soon as its copy exists."""
+    columns: list[pa.ChunkedArray],
+    schema: pa.Schema,
+    orders: Sequence[Vector],
+    workspace: Workspace,
+) -> list[pa.RecordBatch]:
+    """A batch for each order. Empties `columns`, and frees each as soon as its copies exist."""
+    positions = [pa.array(order) for order in orders]
+
+    def taken(column: pa.ChunkedArray) -> list[pa.Array]:
+        return [*map(contiguous(column).take, positions)]
+
     released = (columns.pop(0) for _ in range(len(columns)))
-    taken = workspace.map(lambda column: contiguous(column).take(order), released)
-    return pa.RecordBatch.from_arrays(list(taken), schema=schema)
+    by_order = zip(*workspace.map(taken, released), strict=True)
+    return [pa.RecordBatch.from_arrays(list(arrays), schema=schema) for arrays in by_order]
 
 
 def _spill(
@@ -141,17 +149,18 @@ def _merge(
     for start in range(0, len(schedule), step):
         workspace.check()
         due = (blocks[at] for at in schedule[start : start + step])
-        rows = pa.concat_batches([*carried, *workspace.map(lambda b: b[0].read(b[1]), due)])
+        rows = pa.Table.from_batches([*carried, *workspace.map(lambda b: b[0].read(b[1]), due)])
         fence = [first_keys.slice(at, 1) for at in schedule[start + step : start + step + 1]]
-        fenced = pa.concat_batches([rows.select(_names(keys)), *fence])
+        fenced = pa.Table.from_batches([*rows.select(_names(keys)).to_batches(), *fence])
         order = workspace.run(stable_order, fenced, keys)
         # The sort is stable, so the fence comes after every row that equals it.
         final = int(np.argmax(order)) if fence else rows.num_rows
-        carried = [rows.take(order[final + 1 :])]
         columns, schema = rows.columns, rows.schema
         del rows, fenced
+        done, *carried = _reordered(columns, schema, (order[:final], order[final + 1 :]), workspace)
         if final:
-            yield _reordered(columns, schema, pa.array(order[:final]), workspace)
+            yield done
+        del done
     for run in runs:
         run.blocks.close()
 

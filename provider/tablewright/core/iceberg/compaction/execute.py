@@ -77,6 +77,7 @@ class Execution:
             clustering=plan.clustering if plan.clustering.keys else Clustering(keys[partitioning:]),
             may_copy=plan.metadata.format_version < 3,
             recorded_nans=self._nans.of,
+            preview=lambda: self.scan.preview(group.files),
         )
 
     def _partition(self, group: FileGroup, values: PartitionValues) -> Partition:
