@@ -64,10 +64,10 @@ def test_a_copy_has_the_metrics_that_encoding_would_give(lake):
     assert metrics() == copied
 
 
-def with_nan_counts(folder, row_group_size):
+def with_nan_counts(folder, row_group_size, counts=(0, 1, 0)):
     lake = Lake(folder, SCHEMA, **ZSTD)
     schema = lake.theirs.schema().as_arrow()
-    for start, nans in ((0, 0), (10, 1), (20, 0)):
+    for start, nans in zip((0, 10, 20), counts, strict=True):
         rows = pa.table(list(zip(*batch(start), strict=True)), schema=schema)
         parquet = {"compression": "zstd", "row_group_size": row_group_size}
         metrics = Metrics(nan_value_counts={2: nans})
@@ -83,17 +83,27 @@ def decoded(monkeypatch, copying_small_row_groups):
     return values
 
 
-@pytest.mark.parametrize(("row_group_size", "rows_decoded"), [(10, 0), (4, 10)])
-def test_nan_counts_come_from_manifests_where_they_settle_a_row_group(
-    tmp_path, decoded, row_group_size, rows_decoded
-):
+@pytest.mark.parametrize("row_group_size", [10, 4])
+def test_a_column_is_not_decoded_if_its_manifest_counts_no_nan(tmp_path, decoded, row_group_size):
     lake = with_nan_counts(tmp_path, row_group_size)
 
     assert lake.compact(rewrite_all=True).copied_bytes
 
-    assert len(decoded) == rows_decoded
+    assert len(decoded) == 10
     assert [entry.data_file.nan_value_counts for entry in lake.entries()] == [{2: 1}]
     assert [row[0] for row in lake.rows() if math.isnan(row[1])] == [12]
+
+
+@pytest.mark.parametrize("wrong", [-1, 10, 99])
+def test_a_wrong_nan_count_does_not_spoil_the_bounds(tmp_path, copying_small_row_groups, wrong):
+    def metrics(name, counts):
+        (tmp_path / name).mkdir()
+        lake = with_nan_counts(tmp_path / name, 10, counts)
+        assert lake.compact(rewrite_all=True).copied_bytes
+        (file,) = (entry.data_file for entry in lake.entries())
+        return file.nan_value_counts, dict(file.lower_bounds), dict(file.upper_bounds)
+
+    assert metrics("wrong", (0, 1, wrong)) == metrics("right", (0, 1, 0))
 
 
 def test_nans_are_counted_if_the_planned_snapshot_has_expired(tmp_path, decoded):

@@ -25,7 +25,7 @@ from tablewright.core.rewrite.digest import Digest
 from tablewright.core.rewrite.keys import Clustering, Key
 from tablewright.core.rewrite.output_files import OutputFile, RollingWriter
 from tablewright.core.rewrite.packing import FileSizes
-from tablewright.core.rewrite.parquet.copier import NanCounts, RowGroupCopier, StoredRowGroup
+from tablewright.core.rewrite.parquet.copier import NanFree, RowGroupCopier, StoredRowGroup
 from tablewright.core.rewrite.parquet.encoder import (
     EncodedRowGroup,
     ParquetSettings,
@@ -56,7 +56,7 @@ class Job:
     Without `partition_by`, all rows belong to one partition, which the caller knows. `may_copy`
     says that a file with the output's schema holds its rows whole: lineage, for one, does not
     depend on the file that they are in. `preview` gives the inputs anew, for a z-order to sample
-    them. It must share no state with them, and may leave deletes out.
+    them. It must share no changing state with them, and may leave deletes out.
     """
 
     inputs: Iterable[InputFile]
@@ -65,7 +65,7 @@ class Job:
     partition_by: tuple[Key, ...] = ()
     clustering: Clustering = field(default_factory=Clustering)
     may_copy: bool = False
-    recorded_nans: NanCounts | None = None
+    nan_free: NanFree | None = None
     preview: Callable[[], Iterable[InputFile]] = tuple
 
 
@@ -220,7 +220,7 @@ class _Pipeline:
         writer = None
         for file in job.inputs:
             self._control.check()
-            copyable = self._copier.examine(file, job.recorded_nans) if may_copy else None
+            copyable = self._copier.examine(file, job.nan_free) if may_copy else None
             if copyable and writer in (None, copyable.writer):
                 writer = copyable.writer
                 running.copied_files.append(file)

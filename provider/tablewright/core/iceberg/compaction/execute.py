@@ -76,7 +76,7 @@ class Execution:
             partition_by=keys[:partitioning],
             clustering=plan.clustering if plan.clustering.keys else Clustering(keys[partitioning:]),
             may_copy=plan.metadata.format_version < 3,
-            recorded_nans=self._nans.of,
+            nan_free=self._nans.free_fields,
             preview=lambda: self.scan.preview(group.files),
         )
 

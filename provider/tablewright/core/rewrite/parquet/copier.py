@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import pyarrow as pa
@@ -34,8 +34,8 @@ from tablewright.core.rewrite.parquet.thrift import value_of
 from tablewright.core.rewrite.reading import InputFile, naming_file
 from tablewright.core.storage.files import Storage
 
-# From a file's location, to the counts by field id that the table's metadata has for it.
-NanCounts: TypeAlias = Callable[[str], Mapping[int, int]]
+# From a file's location, to the ids of its fields in which the table's metadata counts no NaN.
+NanFree: TypeAlias = Callable[[str], frozenset[int]]
 
 # Smaller row groups are worth merging, since readers pay for each.
 MIN_ROW_GROUP_SIZE = 8 * MIB
@@ -56,7 +56,7 @@ class StoredRowGroup:
     metadata: bytes
     rows: int
     size: int
-    known_nans: Mapping[int, int] = field(default_factory=dict)
+    nan_free: frozenset[int] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class RowGroupCopier:
         self._settings = settings
         self._max_size = max_size
 
-    def examine(self, file: InputFile, recorded: NanCounts | None = None) -> CopyableFile | None:
+    def examine(self, file: InputFile, nan_free: NanFree | None = None) -> CopyableFile | None:
         """A damaged file is not copyable, and is left to the reader to report."""
         has_own_rows = not (file.deleted_positions or file.deleted_rows or file.inherited)
         is_parquet = file.file_format.lower() == "parquet"
@@ -85,8 +85,10 @@ class RowGroupCopier:
             copyable = self._copyable(file, size, tail)
         except _MALFORMED:
             return None
-        if copyable and recorded and self._settings.floating_leaves:
-            return _with_nans(copyable, recorded(file.location))
+        if copyable and nan_free and self._settings.floating_leaves:
+            ids = nan_free(file.location)
+            row_groups = [replace(each, nan_free=ids) for each in copyable.row_groups]
+            return replace(copyable, row_groups=row_groups)
         return copyable
 
     def lift(self, stored: StoredRowGroup) -> EncodedRowGroup:
@@ -96,7 +98,7 @@ class RowGroupCopier:
             row_group = lift_row_group(metadata, read)
             for chunk in row_group.chunks:
                 check_pages(chunk)
-            nans = self._count_nans(row_group, stored.known_nans)
+            nans = self._count_nans(row_group, stored.nan_free)
             return with_statistics(metadata, read, self._settings, nans)
 
     def _tail(self, location: str, size: int) -> bytes:
@@ -155,14 +157,14 @@ class RowGroupCopier:
 
         return read
 
-    def _count_nans(self, row_group: RowGroup, known: Mapping[int, int]) -> dict[int, int]:
-        """Columns whose count is not `known` are decoded.
+    def _count_nans(self, row_group: RowGroup, nan_free: frozenset[int]) -> dict[int, int]:
+        """Columns that are not known to be `nan_free` are decoded.
 
         Iceberg's Java takes a missing count for zero, and deletes whole files by their bounds.
         """
         floating = self._settings.floating_leaves
-        nans = {path[-1].id: known.get(path[-1].id, 0) for path in floating.values()}
-        counted = {at: path for at, path in floating.items() if path[-1].id not in known}
+        nans = {path[-1].id: 0 for path in floating.values()}
+        counted = {at: path for at, path in floating.items() if path[-1].id not in nan_free}
         if not counted:
             return nans
         chunks = tuple(
@@ -181,10 +183,3 @@ class RowGroupCopier:
                     (values,) = values.flatten()
                 nans[path[-1].id] += int(pc.is_nan(values).true_count)
         return nans
-
-
-def _with_nans(file: CopyableFile, counts: Mapping[int, int]) -> CopyableFile:
-    """A file's count holds for each of several row groups only if it is zero."""
-    if len(file.row_groups) > 1:
-        counts = {field_id: 0 for field_id, count in counts.items() if count == 0}
-    return replace(file, row_groups=[replace(each, known_nans=counts) for each in file.row_groups])
