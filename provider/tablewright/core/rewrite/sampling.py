@@ -23,7 +23,8 @@ _FILES_PER_DRAW = 8
 class Sample:
     """Of bounded size: the rate halves as it grows, and text is kept as its first bytes."""
 
-    def __init__(self) -> None:
+    def __init__(self, most_rows: int = _SAMPLE_ROWS) -> None:
+        self._most_rows = most_rows
         self._random = np.random.default_rng(0)
         self._rate = 1.0
         self._rows = 0
@@ -33,7 +34,7 @@ class Sample:
         kept = self._thinned(batch, self._rate)
         self.batches.append(pa.record_batch([*map(_shortened, kept.columns)], kept.schema.names))
         self._rows += self.batches[-1].num_rows
-        while self._rows > _SAMPLE_ROWS:
+        while self._rows > self._most_rows:
             self.batches = [self._thinned(pa.concat_batches(self.batches), 0.5)]
             self._rows = self.batches[0].num_rows
             self._rate /= 2
@@ -70,7 +71,7 @@ class Survey:
 
         def draw(share: tuple[float, InputFile | None]) -> pa.RecordBatch | None:
             rows, file = share
-            sample, counts = Sample(), RowCounts()
+            sample, counts = Sample(min(_SAMPLE_ROWS, round(8 * rows))), RowCounts()
             for batch in reader.live_rows(file, self.batch_bytes, counts) if file else ():
                 workspace.check()
                 sample.add(keys_of(batch))

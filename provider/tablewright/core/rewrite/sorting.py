@@ -144,7 +144,7 @@ def _merge(
     schedule = stable_order(first_keys, keys).tolist()
     # The allocator would keep what the sorts have freed, beside what the merge needs.
     pa.default_memory_pool().release_unused()
-    step = _BLOCKS_PER_BUDGET // 4
+    step = _BLOCKS_PER_BUDGET // 8
     carried: list[pa.RecordBatch] = []
     for start in range(0, len(schedule), step):
         workspace.check()
