@@ -12,6 +12,7 @@ import deltalake
 import pyarrow as pa
 import pyarrow.compute as pc
 
+import tablewright
 from benchmarks import digests
 from benchmarks.place import CODEC
 from benchmarks.tables import lineitem
@@ -63,7 +64,9 @@ def long_log(place, scale, checkpointed=False):
     log, generator, earlier = Log(place), random.Random(0), []
     for number in range(1010 if checkpointed else 1000):
         if checkpointed and number == 1000:
-            deltalake.DeltaTable(place.location).create_checkpoint()
+            # deltalake needs over 2 GiB for each million files.
+            opened = deltalake.DeltaTable if scale == 1 else tablewright.open_table
+            opened(place.location).create_checkpoint()
         adds = [_imagined_add(generator) for _ in range(1000 * scale)]
         removes = map(_removal, earlier[: 50 * scale])
         log.commit([*({"remove": each} for each in removes), *({"add": each} for each in adds)])
