@@ -7,6 +7,11 @@ from hypothesis import strategies as st
 
 from tests.support.soak import SEED, SOAK
 
+# Validating makes Hypothesis import its module now. Inside a test, pytest's parse of that module
+# can race with another thread, and fail on Python 3.11 (python/cpython#106905).
+_RANDOMS = st.randoms(use_true_random=True)
+_RANDOMS.validate()
+
 
 def fuzz(quick, soak):
     """The numbers of examples. A failure is not shrunk in a quick run, which has no time for it."""
@@ -27,7 +32,7 @@ _LENGTHS = (b"\xfe" + b"\xff" * 7 + b"\x7f", b"\xff" * 4 + b"\x0f", b"\xff" * 4,
 
 @st.composite
 def changed_bytes(draw, data):
-    changed, place = bytearray(data), draw(st.randoms(use_true_random=True))
+    changed, place = bytearray(data), draw(_RANDOMS)
     for _ in range(draw(st.integers(1, 3))):
         at = place.randrange(len(changed) + 1)
         new = draw(st.binary(max_size=3) | st.sampled_from(_LENGTHS))
@@ -61,7 +66,7 @@ def _places(value, path=()):
 @st.composite
 def changed_json(draw, document):
     """One member, at any depth, is left out or has an odd value."""
-    choose = draw(st.randoms(use_true_random=True)).choice
+    choose = draw(_RANDOMS).choice
     changed = holder = copy.deepcopy(document)
     (*parents, key), value = choose([*_places(document)]), choose(_ODD_VALUES)
     hypothesis.note(f"{[*parents, key]} = {value!r:.40}")
@@ -83,7 +88,7 @@ def sentences(words):
 
 @st.composite
 def changed_text(draw, samples, words):
-    text, place = draw(st.sampled_from(samples)), draw(st.randoms(use_true_random=True))
+    text, place = draw(st.sampled_from(samples)), draw(_RANDOMS)
     for _ in range(draw(st.integers(1, 2))):
         at = place.randrange(len(text) + 1)
         new = draw(st.sampled_from(words.split()) | st.text(max_size=2))
